@@ -1,0 +1,17 @@
+"""Operations on mono float32 signals."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32]
+SPEECH_RMS = 0.08
+PEAK = 0.97
+
+
+def normalise_loudness(samples: Samples) -> Samples:
+    """Bring speech to the level that models are trained at, as far as its peaks allow."""
+    peak = float(np.abs(samples).max(initial=0.0))
+    if peak == 0:
+        return samples
+    rms = float(np.sqrt(np.mean(np.square(samples, dtype=np.float64))))
+    return samples * np.float32(min(SPEECH_RMS / rms, PEAK / peak))

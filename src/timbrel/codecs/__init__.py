@@ -1,0 +1,1 @@
+"""Codecs turn audio into frames of codes and back."""

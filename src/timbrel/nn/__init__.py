@@ -1,0 +1,1 @@
+"""Layers and streaming state, shared by speech models and codecs."""

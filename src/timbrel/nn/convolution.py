@@ -1,0 +1,60 @@
+"""Causal convolutions as matrix products over time-major rows [B, T, channels].
+
+On a CPU this is several times faster than channel-major convolution, and it quantises like any
+other linear layer.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from timbrel.nn.state import State
+
+
+def with_history(x: Tensor, rows: int, state: State) -> Tensor:
+    """Put the last `rows` rows of earlier calls, or zeros, before `x` [B, T, channels]."""
+    history = state.read("history")
+    if history is None:
+        history = x.new_zeros(x.shape[0], rows, x.shape[2])
+    joined = torch.cat([history, x], dim=1)
+    state.write("history", joined[:, -rows:])
+    return joined
+
+
+def windows(x: Tensor, taps: int) -> Tensor:
+    """[B, T + taps - 1, channels] -> [B, T, taps * channels], oldest row first."""
+    return torch.cat([x[:, tap : tap - taps + 1 or None] for tap in range(taps)], dim=-1)
+
+
+class CausalConv(nn.Module):
+    """Folds `down` rows into one, mixes `taps` such rows, and unfolds the result into `up` rows.
+
+    A strided or transposed convolution whose kernel is twice its stride has two taps.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, taps: int, *, down: int = 1, up: int = 1, bias: bool = True
+    ) -> None:
+        super().__init__()
+        self.taps, self.down, self.up = taps, down, up
+        self.folded_inputs, self.outputs = down * inputs, outputs
+        self.linear = nn.Linear(taps * down * inputs, up * outputs, bias=bias)
+
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        """[B, T, inputs] -> [B, T * up / down, outputs]."""
+        if self.down > 1:
+            x = x.reshape(x.shape[0], -1, self.folded_inputs)
+        if self.taps > 1:
+            x = windows(with_history(x, self.taps - 1, state), self.taps)
+        y: Tensor = self.linear(x)
+        return y.reshape(y.shape[0], -1, self.outputs) if self.up > 1 else y
+
+    def convert(self, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
+        """Our tensors, from those of a `Conv1d` or (if `up` > 1) a `ConvTranspose1d`."""
+        if self.up == 1:
+            weight = weight.permute(0, 2, 1).flatten(1)
+        else:
+            # The kernel's second half is what the previous row adds to this row's output.
+            weight = weight.unflatten(2, (self.taps, self.up)).flip(2).permute(3, 1, 2, 0)
+            weight = weight.reshape(self.up * self.outputs, -1)
+        converted = {"linear.weight": weight.contiguous()}
+        return converted if bias is None else converted | {"linear.bias": bias.repeat(self.up)}

@@ -1,0 +1,29 @@
+"""Choosing a torch device and the precision that it is fast in."""
+
+import torch
+
+from timbrel.errors import TimbrelError
+
+
+def choose_device(name: str | None) -> torch.device:
+    """`name` is `cpu`, `cuda` or `cuda:N`; None takes a GPU if there is one."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    available = ["cpu", *(["cuda"] if gpus else []), *gpus]
+    if name not in available:
+        raise TimbrelError(
+            f"There is no device {name!r} here. Choose from: {', '.join(available)}."
+        )
+    return torch.device(name)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 runs in hardware. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
