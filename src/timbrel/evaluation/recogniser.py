@@ -1,0 +1,96 @@
+"""Speech to text, with Whisper."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from timbrel.audio.signal import Samples
+from timbrel.errors import TimbrelError
+from timbrel.extras import require
+from timbrel.nn.devices import choose_device, fast_dtype
+
+DEFAULT_RECOGNISER = "openai/whisper-small"
+SAMPLE_RATE = 16_000
+WINDOW_SECONDS = 30
+# Far above any real rate of speech. Without a cap, one looping clip holds up its whole batch.
+_TOKENS_PER_SECOND, _MOST_TOKENS = 30, 440
+
+
+class Recogniser:
+    """`name` is a Whisper model on the Hugging Face hub, or a folder."""
+
+    def __init__(
+        self, name: str = DEFAULT_RECOGNISER, device: str | None = None, batch_size: int = 8
+    ) -> None:
+        transformers = require("transformers", "data", "Recognising speech")
+        self.name, self.batch_size = name, batch_size
+        self._device = choose_device(device)
+        self._dtype = fast_dtype(self._device)
+        try:
+            self._processor = transformers.WhisperProcessor.from_pretrained(name)
+            self._model = transformers.WhisperForConditionalGeneration.from_pretrained(
+                name, dtype=self._dtype, use_safetensors=True
+            ).to(self._device)
+        except (OSError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            raise TimbrelError(
+                f"The recogniser {name} could not be loaded ({reason}). "
+                f"Name a Whisper model, such as {DEFAULT_RECOGNISER}."
+            ) from None
+        tokens = getattr(self._model.generation_config, "lang_to_id", None) or {}
+        self._languages: dict[int, str] = {id_: token.strip("<|>") for token, id_ in tokens.items()}
+
+    def transcribe(self, clips: Sequence[Samples], language: str | None = None) -> list[str]:
+        """The text of each mono 16 kHz clip. A `language` of None or "und" is detected."""
+        options = self._language_options(language)
+        window = WINDOW_SECONDS * SAMPLE_RATE
+        # Clips of like length finish together.
+        order = sorted(range(len(clips)), key=lambda number: len(clips[number]))
+        short = [number for number in order if 0 < len(clips[number]) <= window]
+        texts = [""] * len(clips)
+        for start in range(0, len(short), self.batch_size):
+            batch = short[start : start + self.batch_size]
+            seconds = len(clips[batch[-1]]) / SAMPLE_RATE
+            most = min(_MOST_TOKENS, 16 + int(seconds * _TOKENS_PER_SECOND))
+            features = self._features([clips[number] for number in batch])
+            heard = self._generate(features, max_new_tokens=most, **options)
+            for number, text in zip(batch, heard, strict=True):
+                texts[number] = text
+        for number in order:
+            if len(clips[number]) > window:
+                features = self._features([clips[number]], truncation=False, padding="longest")
+                texts[number] = self._generate(features, return_timestamps=True, **options)[0]
+        return texts
+
+    @torch.inference_mode()
+    def detect_language(self, clips: Sequence[Samples]) -> list[str]:
+        """The code of the language that each clip is most likely in."""
+        if not self._languages:
+            return ["en"] * len(clips)
+        ids = self._model.detect_language(self._features(clips))
+        return [self._languages[id_] for id_ in ids.tolist()]
+
+    def _language_options(self, language: str | None) -> dict[str, str]:
+        known = self._languages.values() or ["en"]
+        if language not in (None, "und", *known):
+            raise TimbrelError(f"The recogniser {self.name} does not know the language {language}.")
+        if not self._languages:  # English-only models take no task or language.
+            return {}
+        if language is None or language == "und":
+            return {"task": "transcribe"}
+        return {"task": "transcribe", "language": language}
+
+    def _features(self, clips: Sequence[Samples], **options: object) -> Tensor:
+        features: Tensor = self._processor.feature_extractor(
+            list(clips), sampling_rate=SAMPLE_RATE, return_tensors="pt", **options
+        ).input_features
+        return features.to(self._device, self._dtype)
+
+    @torch.inference_mode()
+    def _generate(self, features: Tensor, **options: object) -> list[str]:
+        mask = torch.ones_like(features[:, 0], dtype=torch.long)
+        ids = self._model.generate(features, attention_mask=mask, **options)
+        return [
+            text.strip() for text in self._processor.batch_decode(ids, skip_special_tokens=True)
+        ]
