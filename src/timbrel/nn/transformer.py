@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from timbrel.nn.attention import Attention, Geometry, locate_rows
 from timbrel.nn.config import TransformerConfig
@@ -38,8 +39,8 @@ class Layer(nn.Module):
         self.mlp = FeedForward(config.width, config.mlp_width, gated=config.mlp == "swiglu")
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, geometry: Geometry, state: State) -> Tensor:
-        x = x + self.dropout(self.mixer(self.mixer_norm(x), geometry, state))
+    def forward(self, x: Tensor, geometry: Geometry, state: State | None) -> Tensor:
+        x = x + self.dropout(self.mixer(self.mixer_norm(x), geometry, state or State()))
         x = x + self.dropout(self.mlp(self.mlp_norm(x)))
         return x
 
@@ -48,6 +49,7 @@ class Transformer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.config = config
+        self.recompute_layers = False  # in training, trades a second pass for activation memory
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = make_norm(config) if config.final_norm else nn.Identity()
 
@@ -61,6 +63,9 @@ class Transformer(nn.Module):
         """Rows [B, T, width] -> hidden states of the same shape. See `locate_rows` for the rest."""
         geometry = locate_rows(self.config, x, positions, visible, state)
         for layer in self.layers:
-            x = layer(x, geometry, state)
+            if self.recompute_layers and self.training:
+                x = checkpoint(layer, x, geometry, None, use_reentrant=False)
+            else:
+                x = layer(x, geometry, state)
         hidden: Tensor = self.norm(x)
         return hidden

@@ -1,0 +1,1 @@
+"""Speech models: prompt format, backbone and frame head."""

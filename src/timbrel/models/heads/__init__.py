@@ -1,0 +1,1 @@
+"""Frame heads turn a hidden state into one frame, or stop."""

@@ -1,0 +1,152 @@
+"""A run's folder: whose it is, its checkpoints, and the best weights at its top."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from timbrel.errors import TimbrelError
+from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
+from timbrel.models.weights import save_weights
+from timbrel.nn.loading import read_tensors
+from timbrel.storage import Settings, atomic, read_settings, write_settings
+from timbrel.text.lexicon import Lexicon
+from timbrel.training.config import Recipe
+from timbrel.training.ranks import Ranks, shard_like, whole
+
+RUN_FILE, PROGRESS_FILE, OPTIMISER_FILE = "run.json", "progress.json", "optimiser.safetensors"
+
+
+class RunIdentity(Settings):
+    format: Literal["timbrel-run/1"] = "timbrel-run/1"
+    recipe: Recipe
+    datasets: list[str]  # their digests
+
+
+class Progress(Settings):
+    """With weights and optimiser state, all that a run needs to go on. Its seeds derive from these."""
+
+    format: Literal["timbrel-checkpoint/1"] = "timbrel-checkpoint/1"
+    step: int = 0  # updates made
+    epoch: int = 0
+    batch: int = 0  # the next one of this epoch
+    skips_in_a_row: int = 0
+    best_step: int | None = None
+    best_loss: float | None = None
+    incidents: list[tuple[str, list[str]]] = []  # of this epoch: (guard, clip ids)
+
+
+class RunFolder:
+    def __init__(self, folder: Path, ranks: Ranks) -> None:
+        self.folder, self._ranks = folder, ranks
+        self._checkpoints = folder / "checkpoints"
+
+    def check_is_ours(self, identity: RunIdentity) -> None:
+        """Refuse a folder that holds anything but this same run."""
+        if (self.folder / RUN_FILE).is_file():
+            stored = read_settings(RunIdentity, self.folder / RUN_FILE)
+            differing = [name for name, value in identity.recipe if getattr(stored.recipe, name) != value]
+            if differing := differing + ["datasets"] * (stored.datasets != identity.datasets):
+                raise TimbrelError(
+                    f"{self.folder} holds a different run (other {', '.join(differing)}). Choose another "
+                    f"output folder, or resume with the settings in {self.folder / RUN_FILE}."
+                )
+        elif self.folder.is_file() or any(not p.name.startswith(".partial-") for p in self.folder.glob("*")):
+            raise TimbrelError(f"{self.folder} exists and is not a training run. Choose another output folder.")
+
+    def begin(self, identity: RunIdentity) -> None:
+        with self._writing():
+            if self._ranks.leads:
+                write_settings(identity, self.folder / RUN_FILE)
+
+    def describe_model(self, config: ModelConfig, lexicon: Lexicon | None) -> None:
+        with self._writing():
+            if self._ranks.leads:
+                for left_by_a_kill in [*self.folder.glob(".partial-*"), *self._checkpoints.glob(".partial-*")]:
+                    shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
+                if lexicon:
+                    lexicon.save(self.folder)
+                write_settings(config, self.folder / CONFIG_FILE)
+
+    def publish(self, model: nn.Module) -> None:
+        """Make these the weights that the folder speaks with."""
+        weights = _whole_weights(model)
+        with self._writing():
+            if self._ranks.leads:
+                save_weights(weights, self.folder)
+
+    def save(self, model: nn.Module, optimisers: list[torch.optim.Optimizer], progress: Progress, keep: int) -> None:
+        weights = _whole_weights(model)
+        moments = {
+            f"{name}/{key}": whole(value).cpu()
+            for name, parameter, optimiser in _owners(model, optimisers)
+            for key, value in optimiser.state.get(parameter, {}).items()
+        }
+        target = self._checkpoints / f"step-{progress.step:09d}"
+        with self._writing():
+            if self._ranks.leads and not target.exists():
+                with atomic(target) as partial:
+                    partial.mkdir()
+                    save_file(weights, partial / WEIGHTS_FILE)
+                    save_file(moments, partial / OPTIMISER_FILE)
+                    write_settings(progress, partial / PROGRESS_FILE)
+                for old in sorted(self._checkpoints.glob("step-*"))[:-keep]:
+                    shutil.rmtree(old)
+
+    def last_progress(self) -> Progress:
+        last = self._last()
+        return read_settings(Progress, last / PROGRESS_FILE) if last else Progress()
+
+    @torch.no_grad()
+    def restore(self, model: nn.Module, optimisers: list[torch.optim.Optimizer]) -> None:
+        """Load the last checkpoint, if any. It holds whole tensors, so any number of ranks can."""
+        if not (last := self._last()):
+            return
+        weights, moments = read_tensors(last / WEIGHTS_FILE), read_tensors(last / OPTIMISER_FILE)
+        owners = {name: (parameter, optimiser) for name, parameter, optimiser in _owners(model, optimisers)}
+        for name, (parameter, _) in owners.items():
+            parameter.copy_(shard_like(weights[name], parameter))
+        for label, value in moments.items():
+            name, key = label.split("/")
+            parameter, optimiser = owners[name]
+            placed = shard_like(value, parameter) if value.dim() else value.to(parameter.device)
+            optimiser.state[parameter][key] = placed.clone()
+
+    def _last(self) -> Path | None:
+        return max(self._checkpoints.glob("step-*"), default=None)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._ranks.together():
+            try:
+                yield
+            except (OSError, SafetensorError) as error:
+                raise cannot_write(self.folder, error) from None
+
+
+def cannot_write(folder: Path, error: Exception) -> TimbrelError:
+    return TimbrelError(
+        f"Cannot write to {folder} ({error}). Earlier checkpoints are intact: "
+        "free some space, then run the same command again."
+    )
+
+
+def _whole_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {name: whole(tensor).cpu() for name, tensor in model.state_dict().items()}
+
+
+def _owners(
+    model: nn.Module, optimisers: list[torch.optim.Optimizer]
+) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:
+    """Each trained parameter with its stored name and its optimiser."""
+    names = {tensor: name for name, tensor in model.state_dict(keep_vars=True).items()}
+    for optimiser in optimisers:
+        for group in optimiser.param_groups:
+            for parameter in group["params"]:
+                yield names[parameter], parameter, optimiser

@@ -1,0 +1,93 @@
+"""A model as it is trained: precision, attention kernel, compilation and parallelism."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributed.fsdp import fully_shard
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.parallel import DistributedDataParallel
+
+from timbrel.errors import TimbrelError
+from timbrel.models.rows import Lesson
+from timbrel.models.speech_model import Batch, SpeechModel
+from timbrel.nn.devices import has_bfloat16
+from timbrel.training.config import Machine
+from timbrel.training.packing import pack
+from timbrel.training.ranks import Ranks
+
+KERNELS = {
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+    "math": SDPBackend.MATH,
+}
+# Packed lessons need a mask, which CUDA's flash kernel does not take.
+DEVICE_KERNELS = {"cpu": ("flash", "math"), "cuda": ("efficient", "cudnn", "math")}
+STEPS_THAT_REPAY_COMPILING = 1000
+
+
+class Learner:
+    def __init__(self, model: SpeechModel, machine: Machine, ranks: Ranks, steps: int, filler: Lesson) -> None:
+        """`filler` is any short lesson. It runs with no weight where a rank must keep in step."""
+        self.model, self.ranks = model.to(ranks.device), ranks
+        self.sharded = ranks.count > 1 and machine.parallel == "fsdp"
+        self.piece_rows = machine.piece_rows
+        self._filler = pack([filler], 0, np.random.default_rng(0))[0][0]
+        self._bfloat16 = machine.precision == "auto" and has_bfloat16(ranks.device)
+        if machine.attention not in ("auto", *DEVICE_KERNELS[ranks.device.type]):
+            raise TimbrelError(
+                f"Attention {machine.attention!r} cannot train on {ranks.device.type}. "
+                f"Choose from: auto, {', '.join(DEVICE_KERNELS[ranks.device.type])}."
+            )
+        self._kernel = KERNELS.get(machine.attention)
+        model.backbone.recompute_layers = machine.checkpoint_activations
+        self._replicas = None
+        if self.sharded:
+            for layer in model.backbone.layers:
+                fully_shard(layer)
+            fully_shard(model)
+        elif ranks.count > 1:
+            self._replicas = DistributedDataParallel(model)
+
+        self.compiled = machine.compile
+        if self.compiled is None:  # torch's compiler needs a C++ compiler, which users may lack
+            self.compiled = steps >= STEPS_THAT_REPAY_COMPILING and not self.sharded and bool(shutil.which("g++"))
+        self._train_forward: Callable[[Batch], dict[str, Tensor]] = model
+        if self.compiled:
+            self._train_forward = torch.compile(model, dynamic=True)
+            if ranks.device.type == "cpu" and not self._kernel:
+                self._kernel = SDPBackend.MATH  # compiled, twice as fast as the CPU's flash kernel
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(torch.autocast(self.ranks.device.type, torch.bfloat16, self._bfloat16))
+            if self._kernel is not None:
+                stack.enter_context(sdpa_kernel(self._kernel))
+            yield
+
+    def run(self, pieces: list[Batch], weight: float | None) -> list[dict[str, Tensor]]:
+        """Each piece's losses. With `weight`, their weighted gradients are accumulated."""
+        self.model.train(weight is not None)
+        forward = self.model if weight is None else self._train_forward
+        # FSDP's passes are collective, so every rank makes the same number.
+        fillers = max(self.ranks.gather(len(pieces))) - len(pieces) if self.sharded else 0
+        results = []
+        for batch in pieces + [self._filler] * fillers:
+            with self.computing(), torch.set_grad_enabled(weight is not None):
+                losses = forward(batch.to(self.ranks.device))
+            if weight is not None:
+                (losses["loss"] * (0.0 if batch is self._filler else weight * self.ranks.count)).backward()
+            results.append({name: value.detach() for name, value in losses.items()})
+        return results[: len(pieces)]
+
+    def average_gradients(self) -> None:
+        """Under DDP, ranks first accumulate alone, so that one can fail without hanging the rest."""
+        if self._replicas:
+            with self.computing():
+                losses = self._replicas(self._filler.to(self.ranks.device))
+            (losses["loss"] * 0.0).backward()

@@ -1,0 +1,70 @@
+"""Muon for the hidden matrices and AdamW for the rest, under one schedule."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from timbrel.nn.devices import fast_dtype
+from timbrel.training.ranks import shard_like, whole
+
+MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al., 2024
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each of [N, rows, columns], rows <= columns, close to 1."""
+    a, b, c = NEWTON_SCHULZ
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    x = x.to(fast_dtype(x.device))
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(torch.optim.Optimizer):
+    """Unlike torch's, it batches matrices of one shape and needs no bfloat16 from the device."""
+
+    def __init__(self, matrices: list[nn.Parameter], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for matrix in group["params"]:
+            if matrix.grad is not None:
+                by_shape[min(matrix.shape), max(matrix.shape)].append(matrix)
+        for (_, columns), matrices in by_shape.items():
+            updates = orthogonalise(torch.stack([_wide(whole(self._look_ahead(m))) for m in matrices]))
+            for matrix, update in zip(matrices, updates, strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                update = update if update.shape == matrix.shape else update.T
+                # This scale gives the update AdamW's usual size, so both take one learning rate.
+                matrix.add_(shard_like(update, matrix), alpha=-group["lr"] * 0.2 * columns**0.5)
+
+    def _look_ahead(self, matrix: Tensor) -> Tensor:
+        assert matrix.grad is not None
+        if not (state := self.state[matrix]):
+            state["momentum"] = torch.zeros_like(matrix)
+        return matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
+
+
+def _wide(matrix: Tensor) -> Tensor:
+    return matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+
+
+def make_optimisers(model: nn.Module, weight_decay: float) -> list[torch.optim.Optimizer]:
+    trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    hidden = [p for name, p in trained.items() if name.endswith("_proj.weight")]
+    others = [p for name, p in trained.items() if not name.endswith("_proj.weight")]
+    adam = torch.optim.AdamW(others, lr=0.0, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
+    return [Muon(hidden, weight_decay), adam]
+
+
+def learning_rate_share(step: int, steps: int, decay_share: float) -> float:
+    """Warm up, hold, then fall in a straight line over the last `decay_share` of the run."""
+    warm_up = min(100, max(1, steps // 20))
+    return min(1.0, (step + 1) / warm_up, (steps - step) / max(1.0, decay_share * steps))

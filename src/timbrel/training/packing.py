@@ -1,0 +1,62 @@
+"""Packing lessons end to end, so that almost no work is spent on padding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from timbrel.models.rows import NO_CODE, Lesson
+from timbrel.models.speech_model import Batch
+
+# Attention costs the square of a line's length, so lines are no longer than their lessons need.
+SHORTEST_LINE, LINE_STEP = 224, 32
+
+
+def pack(lessons: Sequence[Lesson], max_rows: int, rng: np.random.Generator) -> list[tuple[Batch, list[Lesson]]]:
+    """Batches of at most `max_rows` rows (or one line), each with the lessons that it holds."""
+    waiting = sorted(lessons, key=lambda lesson: -len(lesson.rows.ids))
+    batches = []
+    while waiting:
+        longest = len(waiting[0].rows.ids)
+        length = -(-max(longest, min(SHORTEST_LINE, max_rows)) // LINE_STEP) * LINE_STEP
+        lines: list[list[Lesson]] = []
+        while waiting and (not lines or (len(lines) + 1) * length <= max_rows):
+            # Once the long lessons are placed, the others are cheaper in shorter lines.
+            if len(lines) > 1 and length > 1.4 * max(SHORTEST_LINE, len(waiting[0].rows.ids)):
+                break
+            line, left, room = [], [], length
+            for lesson in waiting:
+                if len(lesson.rows.ids) <= room:
+                    line.append(lesson)
+                    room -= len(lesson.rows.ids)
+                else:
+                    left.append(lesson)
+            lines.append(line)
+            waiting = left
+        batches.append((_collate(lines, length, rng), [lesson for line in lines for lesson in line]))
+    return batches
+
+
+def _collate(lines: list[list[Lesson]], length: int, rng: np.random.Generator) -> Batch:
+    lessons = [lesson for line in lines for lesson in line]
+    total = len(lines) * length
+    ids = np.full((total, lessons[0].rows.ids.shape[1]), NO_CODE, np.int64)
+    ids[:, 0] = 0
+    positions, two_way = np.zeros(total, np.float32), np.zeros(total, bool)
+    owner = np.full(total, len(lessons), np.int64)
+    scored, ends = [], []
+    for line_number, line in enumerate(lines):
+        end = line_number * length
+        for lesson in line:
+            start, end = end, end + len(lesson.rows.ids)
+            ids[start:end], positions[start:end] = lesson.rows.ids, lesson.rows.positions
+            owner[start:end] = len(scored)
+            two_way[start : start + lesson.rows.two_way] = True
+            scored.append(np.arange(-len(lesson.frames), 0) + end - lesson.ends)
+            ends += [end - 1] * lesson.ends
+    controls = [lesson.rows.controls for lesson in lessons]
+    frames = np.concatenate([lesson.frames for lesson in lessons])
+    order = rng.permutation(len(frames))
+    by_line = (array.reshape(len(lines), length, *array.shape[1:]) for array in (ids, positions, owner, two_way))
+    arrays = (*by_line, np.stack([*controls, 0 * controls[0]]), np.concatenate(scored)[order], frames[order], np.array(ends, np.int64))
+    return Batch(*(torch.from_numpy(array) for array in arrays))

@@ -1,0 +1,56 @@
+"""Which clips each update learns from: a pure function of the seed and the epoch."""
+
+import random
+
+import numpy as np
+from numpy.typing import NDArray
+
+from timbrel.models.prompt import Delivery, PromptFormat, Window
+from timbrel.models.rows import Lesson
+from timbrel.training.config import Recipe
+from timbrel.training.corpus import Corpus
+
+Items = NDArray[np.int64]  # [N, 4]: a clip's number, then its window
+
+
+def cut_windows(frames: int, longest: int, overlap: int, shortest_tail: int) -> list[Window]:
+    """Windows of at most `longest` frames that score each of a clip's frames exactly once."""
+    ends = [*range(longest, frames, longest - overlap), frames]
+    if len(ends) > 1:
+        ends[-2] = min(ends[-2], frames - shortest_tail)
+    return [Window(max(0, first - overlap), first, end) for first, end in zip([0, *ends], ends, strict=False)]
+
+
+class Sampler:
+    def __init__(self, corpus: Corpus, prompts: PromptFormat, recipe: Recipe) -> None:
+        self._corpus, self._prompts, self._recipe = corpus, prompts, recipe
+        self.training, self.validation = self._items(corpus.training), self._items(corpus.validation)
+
+    def _items(self, clips: NDArray[np.intp]) -> Items:
+        recipe, frames = self._recipe, self._corpus.frames[clips]
+        longest = min(recipe.window_frames, recipe.batch_frames)
+        entire = np.stack([clips, 0 * clips, 0 * clips, frames], axis=1)[frames <= longest]
+        cut = [
+            (clip, window.start, window.first_scored, window.end)
+            for clip in clips[frames > longest]
+            for window in cut_windows(self._corpus.frames[clip], longest, recipe.window_overlap, recipe.shortest_tail)
+        ]
+        return np.concatenate([entire, np.array(cut, np.int64).reshape(-1, 4)])
+
+    def epoch(self, number: int) -> list[Items]:
+        """The epoch's batches, of about equal size and on average within the frame budget."""
+        items = np.random.default_rng([self._recipe.seed, number]).permutation(self.training)
+        reached = np.cumsum(items[:, 3] - items[:, 2])
+        count = -(-reached[-1] // self._recipe.batch_frames)
+        batch_of = (reached - 1) * count // reached[-1]
+        return np.split(items, np.flatnonzero(np.diff(batch_of)) + 1)
+
+    def lessons(self, items: Items, epoch: int | None = None) -> list[Lesson]:
+        """With `epoch`, lessons carry training noise that no rank or batch has a say in."""
+        lessons = []
+        for clip, *window in items.tolist():
+            example = self._corpus[clip]
+            delivery = Delivery({example.speaker: 1.0}, example.language, example.emotions, example.traits)
+            rng = None if epoch is None else random.Random(f"{self._recipe.seed} {epoch} {clip}")
+            lessons.append(self._prompts.lesson(example.id, example.text, delivery, example.codes, Window(*window), rng))
+        return lessons
