@@ -8,12 +8,15 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from timbrel.errors import TimbrelError
 from timbrel.storage import Settings, read_settings
 
 INFO_FILE, INDEX_FILE, CONTROLS_FILE = "dataset.json", "index.npy", "controls.npy"
 CODES_FILE, TEXT_FILE = "codes.bin", "text.bin"
+ARRAY_FILES = (INDEX_FILE, CONTROLS_FILE, CODES_FILE, TEXT_FILE)
+LARGEST_CONTROL = float(np.finfo(np.float16).max)
 INDEX_ROW = np.dtype(
     [
         ("first_frame", "<u8"),
@@ -42,6 +45,8 @@ class DatasetInfo(Settings):
     emotions: list[str]
     traits: list[str]
     digest: str  # of the contents, so that a resumed run can tell that its data is the same
+    skipped_by_reason: dict[str, int] = Field(default_factory=dict)
+    source_digest: str = ""  # of what was read, so that `prepare` can tell that it is done
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,9 @@ class Dataset:
         try:
             self.index = np.load(folder / INDEX_FILE, mmap_mode="r")
             self._controls = np.load(folder / CONTROLS_FILE, mmap_mode="r")
+            width = len(self.info.emotions) + len(self.info.traits)
+            if self.index.shape != (len(self),) or self._controls.shape != (len(self), width):
+                raise ValueError(f"its arrays do not match {INFO_FILE}")
             codes_shape = (self.info.frames, self.info.codebooks)
             self._codes = np.memmap(folder / CODES_FILE, "<u2", "r", shape=codes_shape)
             last = self.index[self.info.clips - 1]

@@ -1,69 +1,82 @@
 """From a source of recordings to a packed dataset."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from timbrel.audio.reading import read_audio
-from timbrel.audio.signal import normalise_loudness
-from timbrel.codecs.catalogue import find_codec, load_codec
-from timbrel.data.clip import Clip
-from timbrel.data.dataset import Dataset, DatasetInfo
-from timbrel.data.writer import write_dataset
+from timbrel.codecs.catalogue import find_codec
+from timbrel.data.dataset import DatasetInfo
+from timbrel.data.labels import Named, parse_emotions, parse_traits, plain_text
+from timbrel.data.options import Options, choose_codec, parse_keep
+from timbrel.data.preparation import Preparation
+from timbrel.data.sources.layout import open_source
+from timbrel.data.team import join_team
+from timbrel.data.workspace import Workspace
 from timbrel.errors import TimbrelError
-from timbrel.nn.devices import choose_device, fast_dtype
-from timbrel.storage import atomic
+from timbrel.text.languages import canonical_language
 
 
 def prepare(
     source: str | Path,
     output: str | Path,
     *,
+    model: str | Path | None = None,
     codec: str | None = None,
     language: str | None = None,
     speaker: str | None = None,
+    emotion: Named | None = None,
+    traits: Named | None = None,
+    keep: str | Sequence[str] = (),
+    max_seconds: float = 30.0,
+    transcribe: bool = False,
+    recogniser: str | None = None,
+    include: str | None = None,
     device: str | None = None,
     threads: int | None = None,
 ) -> DatasetInfo:
-    source, output = Path(source), Path(output)
-    if output.exists():
-        raise TimbrelError(f"{output} exists already. Choose another folder.")
+    """Check, encode and pack `source` (a folder, a manifest or a hub dataset) into `output`.
+
+    Calling it again resumes, or returns the finished dataset. The keywords mirror the options of
+    `timbrel prepare`, which docs/data.md describes.
+    """
+    if not 2 <= max_seconds < float("inf"):
+        raise TimbrelError(f"--max-seconds must be a number from 2 up, not {max_seconds}.")
+    if threads is not None and threads < 1:
+        raise TimbrelError(f"--threads must be at least 1, not {threads}.")
+    try:
+        named_codec = find_codec(codec) if codec else None
+    except TimbrelError as error:
+        raise TimbrelError(
+            f"{error} Leave out --codec to encode the recordings instead: each code file is then "
+            "replaced by the audio file of the same name."
+        ) from None
+    spec, fewest_codebooks = choose_codec(model, named_codec)
+    options = Options(
+        codec=spec.name,
+        codebooks=max(spec.default_codebooks, fewest_codebooks),
+        fewest_codebooks=fewest_codebooks,
+        use_codes=named_codec is not None,
+        language=canonical_language(language) if language else "",
+        speaker=plain_text(speaker),
+        emotions=parse_emotions(emotion),
+        traits=parse_traits(traits),
+        keep=parse_keep(keep),
+        max_seconds=max_seconds,
+        transcribe=transcribe,
+        recogniser=recogniser,
+        include=include,
+    )
     if threads:
         torch.set_num_threads(threads)
-    spec, where = find_codec(codec or "mimi"), choose_device(device)
-    manifest = source / "metadata.csv" if source.is_dir() else source
-
-    def clips() -> Iterator[Clip]:
-        encoder = None
-        for number, line in enumerate(manifest.read_text("utf-8-sig").splitlines(), 1):
-            if manifest.suffix == ".csv":
-                name, *_, text = line.split("|")
-                row = {"id": name, "text": text, "audio": next(source.glob(f"wavs/{name}.*"))}
-                row["audio"] = row["audio"].resolve()
-            else:
-                row = json.loads(line)
-            if "codes" in row:
-                if codec is None:
-                    raise TimbrelError(f"{manifest} holds ready codes. Name their --codec.")
-                codes = np.array(row["codes"])
-            else:
-                encoder = encoder or load_codec(spec.name).to(where).compute_in(fast_dtype(where))
-                audio = read_audio(manifest.parent / row["audio"], spec.sample_rate)
-                batch = torch.from_numpy(normalise_loudness(audio))[None].to(where)
-                codes = encoder.encode(batch, spec.default_codebooks)[0].cpu().numpy()
-            yield Clip(
-                str(row.get("id", number)),
-                row["text"],
-                speaker or row.get("speaker", manifest.resolve().parent.name),
-                language or row.get("language", "und"),
-                f"{manifest}:{number}",
-                codes=codes,
-                traits=row.get("traits", {}),
-            )
-
-    with atomic(output) as partial:
-        write_dataset(partial, clips(), spec, spec.default_codebooks)
-    return Dataset(output).info
+    workspace = Workspace(Path(output).expanduser())
+    try:
+        with join_team() as team:
+            where = team.device(device)
+            opened = open_source(source, options.use_codes, include)
+            return Preparation(opened, workspace, options, team, where).run()
+    except OSError as error:
+        raise TimbrelError(
+            f"{output} could not be written ({error}). Free some space or put that right, then run "
+            "the same command again: it resumes where it stopped."
+        ) from None

@@ -71,9 +71,11 @@ class Recogniser:
         ids = self._model.detect_language(self._features(clips))
         return [self._languages[id_] for id_ in ids.tolist()]
 
+    def knows(self, language: str) -> bool:
+        return language in (self._languages.values() or ["en"])
+
     def _language_options(self, language: str | None) -> dict[str, str]:
-        known = self._languages.values() or ["en"]
-        if language not in (None, "und", *known):
+        if language and language != "und" and not self.knows(language):
             raise TimbrelError(f"The recogniser {self.name} does not know the language {language}.")
         if not self._languages:  # English-only models take no task or language.
             return {}
