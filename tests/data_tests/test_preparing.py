@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -90,6 +91,19 @@ def test_the_command_passes_labels_for_the_whole_source(source, out, capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "Speakers: [red]Bo[/]" in printed.err
+
+
+def test_a_model_sets_the_codebooks_but_does_not_vouch_for_codes(tmp_path, out, monkeypatch):
+    config = SimpleNamespace(codec="kyutai/mimi", codebooks=24)
+    monkeypatch.setattr("timbrel.models.folder.read_config", lambda folder: config)
+    write(tmp_path / "model/config.json")
+    model = write(tmp_path / "model/model.safetensors").parent
+    records = [{"text": "Hi.", "codes": made_up_codes(0, 20, k).tolist()} for k in (32, 16, 16)]
+    source = write_records(tmp_path / "clips.jsonl", records)
+    with pytest.raises(TimbrelError, match="--codec"):
+        prepare(source, out, model=model)
+    info = prepare(source, out, model=model, codec="mimi")
+    assert (info.codebooks, info.clips, info.skipped_by_reason) == (24, 1, {"bad-codes": 2})
 
 
 def test_the_digest_covers_labels_and_conditioning(tmp_path):

@@ -23,6 +23,7 @@ from timbrel.nn.devices import fast_dtype
 from timbrel.text.normalise import normalise
 
 _GPU_BATCH_SECONDS = 120
+_CPU_CHUNK_FRAMES = 32  # Larger activations go back to the system when freed, and fault in again.
 _ALWAYS_DECODED_SECONDS = 60
 
 
@@ -62,10 +63,13 @@ class Encoder:
 
     @cached_property
     def _codec(self) -> Codec:
-        return load_codec(self._spec.name).to(self._device).compute_in(fast_dtype(self._device))
+        codec = load_codec(self._spec.name).to(self._device).compute_in(fast_dtype(self._device))
+        if self._device.type == "cpu":
+            codec.chunk_frames = min(codec.chunk_frames, _CPU_CHUNK_FRAMES)
+        return codec
 
     def _batches(self, lengths: dict[int, int]) -> Iterator[list[int]]:
-        # A CPU is faster on one clip at a time, whose activations stay in its cache.
+        # A CPU is faster on one clip at a time, as its activations stay small.
         budget = _GPU_BATCH_SECONDS * self._spec.sample_rate if self._device.type == "cuda" else 0
         longest_first = sorted(lengths, key=lambda at: -lengths[at])
         while longest_first:

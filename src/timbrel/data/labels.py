@@ -29,7 +29,7 @@ def plain_text(value: object) -> str:
 
 
 def parse_number(value: object, name: str) -> float:
-    written = str(value).strip().replace("\u2212", "-")
+    written = unicodedata.normalize("NFKC", str(value)).strip().replace("\u2212", "-")
     try:
         number = float(written.replace(",", ".") if _DECIMAL_COMMA.fullmatch(written) else written)
     except ValueError:

@@ -14,7 +14,7 @@ _TRAINING_SPLIT = re.compile(r"(^|[/._-])train([/._-]|$)")
 def fetch_dataset(name: str, include: str | None) -> tuple[Path, list[Path]]:
     """The dataset's folder in the hub cache, and the Parquet files to read, if it has any."""
     import huggingface_hub
-    from huggingface_hub.errors import HTTPError
+    from huggingface_hub.errors import HTTPError  # type: ignore[attr-defined]
 
     try:
         info = huggingface_hub.dataset_info(name)

@@ -38,10 +38,11 @@ class Source:
 
 def open_source(source: str | Path, use_codes: bool = False, include: str | None = None) -> Source:
     path = Path(source).expanduser()
+    shards: list[Path] = []
     if path.exists():
         if include:
             raise TimbrelError(f"--include is for hub datasets, and {source} is on this machine.")
-        path, shards = Path(os.path.abspath(path)), []  # noqa: PTH100 (links keep their names)
+        path = Path(os.path.abspath(path))  # noqa: PTH100 (links keep their names)
         location, name = str(path), (path if path.is_dir() else path.parent).name
     elif isinstance(source, str) and HUB_NAME.fullmatch(source) and not path.parent.exists():
         path, shards = fetch_dataset(source, include)
@@ -80,7 +81,7 @@ def read_manifest(path: Path, use_codes: bool = False) -> Iterator[Entry]:
 
 
 def _find_manifests(root: Path, use_codes: bool) -> list[Path]:
-    """None means that the folder's recordings are read as they lie."""
+    """An empty list means that the folder's recordings are read as they lie."""
     if (root / INFO_FILE).is_file() and (root / INDEX_FILE).is_file():
         raise TimbrelError(f"{root} is a prepared dataset already. Give it to `timbrel train`.")
     known: list[Path] = []
