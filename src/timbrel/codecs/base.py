@@ -9,11 +9,14 @@ from torch.nn import functional
 from timbrel.codecs.catalogue import CodecSpec
 from timbrel.nn.state import Arrays, State, allocate, commit, layout_of
 
+# The CPU's matrix library builds and keeps a kernel for every new shape, so lengths are rounded up.
+FRAME_STEP = 4
+
 
 class Codec(nn.Module, ABC):
     spec: CodecSpec
     codebooks: Tensor  # [K, V, D], the vector of each code
-    ring_capacity: int  # rows that the state's rings must hold for a stream of any length
+    eight_bit_part: str  # the module whose matrices can be rounded with no audible harm
     chunk_frames: int  # the most frames that one call with state may take
 
     @abstractmethod
@@ -38,7 +41,10 @@ class Codec(nn.Module, ABC):
 
         A partial last frame is filled with silence.
         """
-        samples = functional.pad(samples, (0, -samples.shape[1] % self.spec.frame_samples))
+        frames = -(-samples.shape[1] // self.spec.frame_samples)
+        samples = functional.pad(
+            samples, (0, -samples.shape[1] % (FRAME_STEP * self.spec.frame_samples))
+        )
         chunks = samples.split(self.chunk_frames * self.spec.frame_samples, dim=1)
         slots = torch.arange(len(samples), device=samples.device)[:, None]
 
@@ -52,6 +58,6 @@ class Codec(nn.Module, ABC):
             codes.append(self.encode_chunk(chunk, codebooks, state))
             if len(codes) < len(chunks):
                 layout = layout_of(state.updates)
-                arrays = arrays or allocate(layout, len(samples), self.ring_capacity, zeros)
+                arrays = arrays or allocate(layout, len(samples), self.spec.window_rows, zeros)
                 commit(arrays, state.updates, slots)
-        return torch.cat(codes, dim=1)
+        return torch.cat(codes, dim=1)[:, :frames]

@@ -20,14 +20,28 @@ class CodecSpec:
     codebooks: int
     codebook_size: int
     default_codebooks: int  # how many a dataset stores
+    rows_per_frame: int  # in its transformers
+    window_rows: int  # how far back they look
 
     @property
     def frame_rate(self) -> float:
         return self.sample_rate / self.frame_samples
 
+    def ring_rows(self, frames: int) -> int:
+        """The capacity that the state needs for a stream of at most `frames`."""
+        return min(self.window_rows, frames * self.rows_per_frame)
+
 
 MIMI = CodecSpec(
-    "kyutai/mimi", "89091b3e466eb6a9d11e537bf26b144f194978f7", 24_000, 1920, 32, 2048, 16
+    name="kyutai/mimi",
+    revision="89091b3e466eb6a9d11e537bf26b144f194978f7",
+    sample_rate=24_000,
+    frame_samples=1920,
+    codebooks=32,
+    codebook_size=2048,
+    default_codebooks=16,
+    rows_per_frame=2,
+    window_rows=250,
 )
 CODECS = {MIMI.name: MIMI}
 

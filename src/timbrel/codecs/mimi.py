@@ -24,7 +24,7 @@ TRANSFORMER = TransformerConfig(
     mlp="gelu",
     norm="layer",
     final_norm=False,
-    window=250,
+    window=MIMI.window_rows,
 )
 
 
@@ -59,7 +59,7 @@ class Residual(Chain):
 
 class Mimi(Codec):
     spec = MIMI
-    ring_capacity = 256
+    eight_bit_part = "decoder_transformer"  # rounding the convolutions too costs 14 dB
     chunk_frames = 96
 
     def __init__(self) -> None:
@@ -82,10 +82,10 @@ class Mimi(Codec):
         self.downsample = CausalConv(WIDTH, WIDTH, 2, down=2, bias=False)
         self.to_latent = nn.Linear(WIDTH, 2 * VECTOR_WIDTH, bias=False)
         self.register_buffer(
-            "codebooks", torch.randn(MIMI.codebooks, MIMI.codebook_size, VECTOR_WIDTH)
+            "codebooks", torch.empty(MIMI.codebooks, MIMI.codebook_size, VECTOR_WIDTH)
         )
         self.from_latent = nn.Linear(2 * VECTOR_WIDTH, WIDTH, bias=False)
-        self.upsample = nn.Parameter(torch.randn(4, WIDTH))  # a depthwise kernel with stride 2
+        self.upsample = nn.Parameter(torch.empty(4, WIDTH))  # a depthwise kernel with stride 2
         self.decoder_transformer = Transformer(TRANSFORMER)
         self.decoder = Chain(CausalConv(WIDTH, 1024, 7), *outwards)
 

@@ -31,7 +31,10 @@ class CodeSpace(nn.Module):
     def __init__(self, codebooks: Tensor) -> None:
         super().__init__()
         self.count, self.size, self.width = codebooks.shape
-        (semantic, semantic_root), (acoustic, acoustic_root) = _whiten(codebooks[:1]), _whiten(codebooks[1:])
+        (semantic, semantic_root), (acoustic, acoustic_root) = (
+            _whiten(codebooks[:1]),
+            _whiten(codebooks[1:]),
+        )
         means = codebooks.mean(dim=1)
         buffers = {
             "vectors": torch.cat([semantic, acoustic]).flatten(0, 1),  # [K * V, D]
@@ -42,13 +45,17 @@ class CodeSpace(nn.Module):
         for name, tensor in buffers.items():
             self.register_buffer(name, tensor, persistent=False)
 
+    def keep(self, codebooks: int) -> None:
+        """Forget the vectors of later codebooks, which only training needs."""
+        self.vectors = self.vectors[: codebooks * self.size].clone()
+
     def variances(self) -> Tensor:
         """Of each codebook's white vectors, [K]."""
         return self.vectors.view(self.count, -1).square().mean(dim=1)
 
-    def look_up(self, codes: Tensor, first: int = 0) -> Tensor:
-        """Codes [..., k] of the codebooks from `first` on -> [..., k, D], zero for no code."""
-        offsets = torch.arange(first, first + codes.shape[-1], device=codes.device) * self.size
+    def look_up(self, codes: Tensor) -> Tensor:
+        """Leading codes [..., k] -> [..., k, D], zero for no code."""
+        offsets = torch.arange(codes.shape[-1], device=codes.device) * self.size
         vectors = nn.functional.embedding(codes.clamp(min=0) + offsets, self.vectors)
         return vectors * (codes >= 0)[..., None]
 
@@ -59,4 +66,7 @@ class CodeSpace(nn.Module):
 
     def to_latent(self, semantic: Tensor, acoustic: Tensor) -> Tensor:
         """White vectors [B, D] -> the codec's latent [B, 2 D]."""
-        return torch.cat([semantic @ self.semantic_root, acoustic @ self.acoustic_root], dim=-1) + self.means
+        return (
+            torch.cat([semantic @ self.semantic_root, acoustic @ self.acoustic_root], dim=-1)
+            + self.means
+        )

@@ -8,6 +8,7 @@ from timbrel.nn.config import TransformerConfig
 from timbrel.storage import Settings
 
 CONFIG_FILE, WEIGHTS_FILE = "config.json", "model.safetensors"
+SCALE = ".row_scale"  # ends the name of the scales of a matrix that is stored in 8 bits
 
 
 class Sampling(Settings):

@@ -27,7 +27,7 @@ class RowEmbedder(nn.Module):
 
     def condition(self, controls: Tensor) -> Tensor:
         """Weights [..., C] -> the vector [..., width] that is added to every row."""
-        return controls @ self.controls
+        return controls.to(self.controls.dtype) @ self.controls
 
     def forward(self, ids: Tensor) -> Tensor:
         """Rows [B, T, 1 + K] -> [B, T, width]."""
@@ -41,7 +41,10 @@ class RowEmbedder(nn.Module):
         if not self.training:
             frames = self.space.embed(codes)
         else:
-            blanked = torch.rand(*codes.shape[:2], 1, device=codes.device) < self.corruption.blanked_frames
+            blanked = (
+                torch.rand(*codes.shape[:2], 1, device=codes.device)
+                < self.corruption.blanked_frames
+            )
             codes = codes.masked_fill(blanked, NO_CODE)
             frames = self.space.embed(codes)
             noise = (torch.rand_like(frames) - 0.5) * (12**0.5 * self.corruption.frame_noise)

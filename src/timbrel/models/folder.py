@@ -18,7 +18,12 @@ def find_model(model: str | Path | None) -> Path:
     if model is None or (model == "starter" and not Path(model, CONFIG_FILE).is_file()):
         return STARTER
     folder = Path(model).expanduser()
-    if not folder.exists() and isinstance(model, str) and HUB_NAME.fullmatch(model) and not folder.parent.exists():
+    if (
+        not folder.exists()
+        and isinstance(model, str)
+        and HUB_NAME.fullmatch(model)
+        and not folder.parent.exists()
+    ):
         folder = _download(model)
     for name in (CONFIG_FILE, WEIGHTS_FILE):
         if not (folder / name).is_file():
@@ -35,7 +40,9 @@ def _download(name: str) -> Path:
     try:
         # The config comes first, so that another kind of model is refused before its weights load.
         read_config(Path(hf_hub_download(name, CONFIG_FILE)).parent)
-        return Path(snapshot_download(name, allow_patterns=[CONFIG_FILE, WEIGHTS_FILE, LEXICON_FILE]))
+        return Path(
+            snapshot_download(name, allow_patterns=[CONFIG_FILE, WEIGHTS_FILE, LEXICON_FILE])
+        )
     except (OSError, ValueError) as error:
         raise TimbrelError(
             f"{name} is no folder here, and it could not be fetched from the Hugging Face hub "

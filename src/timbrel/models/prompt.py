@@ -54,7 +54,12 @@ class PromptFormat:
         return self._rows(ids, frames, delivery, np.full((1, self._drawn), NO_CODE), 0), frames
 
     def lesson(
-        self, name: str, text: str, delivery: Delivery, codes: NDArray[np.integer], window: Window,
+        self,
+        name: str,
+        text: str,
+        delivery: Delivery,
+        codes: NDArray[np.integer],
+        window: Window,
         rng: random.Random | None = None,
     ) -> Lesson:
         """Teach that normalised `text` sounds like `codes` [F, K]. `rng` adds training noise."""
@@ -64,13 +69,22 @@ class PromptFormat:
             frames *= np.exp(rng.gauss(0, self._corruption.timing_jitter * (1 + 20 / (frames + 5))))
         ends = window.end == len(codes)
         # The one place where targets are shifted: the row that gives frame t holds frame t - 1.
-        held = codes[max(0, window.start - 1) : window.end - 1 + ends, : self._drawn].astype(np.int64)
+        held = codes[max(0, window.start - 1) : window.end - 1 + ends, : self._drawn].astype(
+            np.int64
+        )
         if window.start == 0:
             held = np.concatenate([np.full((1, self._drawn), NO_CODE), held])
         targets = codes[window.first_scored : window.end, : self._codebooks].astype(np.int64)
         return Lesson(name, self._rows(ids, frames, delivery, held, window.start), targets, ends)
 
-    def _rows(self, text: list[int], frames: float, delivery: Delivery, held: NDArray[np.int64], start: int) -> Rows:
+    def _rows(
+        self,
+        text: list[int],
+        frames: float,
+        delivery: Delivery,
+        held: NDArray[np.int64],
+        start: int,
+    ) -> Rows:
         ids = np.full((len(text) + len(held), 1 + self._drawn), NO_CODE, np.int64)
         ids[:, 0] = text + [0] * len(held)
         ids[len(text) :, 1:] = held

@@ -48,10 +48,14 @@ class SpeechModel(nn.Module):
 
     def read(self, batch: Batch) -> Tensor:
         """Hidden states [B * T, width] of all rows, in one pass."""
-        conditioning = nn.functional.embedding(batch.lesson, self.embedder.condition(batch.controls).float())
+        conditioning = nn.functional.embedding(
+            batch.lesson, self.embedder.condition(batch.controls).float()
+        )
         same_lesson = batch.lesson[:, :, None] == batch.lesson[:, None, :]
         visible = visibility(batch.two_way) & same_lesson
-        hidden: Tensor = self.backbone(self.embedder(batch.ids) + conditioning, State(), batch.positions, visible)
+        hidden: Tensor = self.backbone(
+            self.embedder(batch.ids) + conditioning, State(), batch.positions, visible
+        )
         return hidden.flatten(0, 1)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

@@ -23,4 +23,6 @@ def fit_timing(
         target = weighted.T @ (lengths / stretch[speaker_of]) + pull.sum(axis=1) * average
         durations = np.linalg.solve(weighted.T @ counts + pull, target).clip(min=SHORTEST)
     stretch = np.bincount(speaker_of, lengths) / np.bincount(speaker_of, counts @ durations)
-    return durations.round(4).tolist(), dict(zip(names.tolist(), stretch.round(4).tolist(), strict=True))
+    return durations.round(4).tolist(), dict(
+        zip(names.tolist(), stretch.round(4).tolist(), strict=True)
+    )

@@ -11,13 +11,17 @@ WORD = re.compile(r"([^\W\d_]+(?:'[^\W\d_]+)*)")
 
 
 class Tokeniser:
-    def __init__(self, phonemes: list[str], lexicon: Lexicon | None, lexicon_language: str | None) -> None:
+    def __init__(
+        self, phonemes: list[str], lexicon: Lexicon | None, lexicon_language: str | None
+    ) -> None:
         self._phoneme_ids = {phoneme: BYTE_IDS + i for i, phoneme in enumerate(phonemes)}
         self._entries = lexicon.entries if lexicon else {}
         self._lexicon_language = lexicon_language
         self.size = BYTE_IDS + len(phonemes)
 
-    def encode(self, text: str, language: str, spelled: float = 0.0, rng: random.Random | None = None) -> list[int]:
+    def encode(
+        self, text: str, language: str, spelled: float = 0.0, rng: random.Random | None = None
+    ) -> list[int]:
         """Ids of normalised text. With `rng`, a share `spelled` of the words skips the lexicon."""
         entries = self._entries if language == self._lexicon_language else {}
         # An open sentence tends to lose its last word, so every text is closed.

@@ -3,25 +3,22 @@
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 
-from timbrel.models.config import WEIGHTS_FILE, ModelConfig
+from timbrel.models.config import SCALE, WEIGHTS_FILE, ModelConfig
 from timbrel.models.speech_model import SpeechModel
-from timbrel.nn.loading import load_strictly, read_tensors
+from timbrel.nn.loading import load_strictly, read_tensors, write_tensors
 from timbrel.storage import atomic
-
-SCALE = ".row_scale"
 
 
 def save_weights(tensors: dict[str, Tensor], folder: Path, eight_bit: bool = False) -> None:
     stored = dict(tensors)
     for name, tensor in tensors.items():
-        if eight_bit and name.endswith("_proj.weight"):
+        if eight_bit and name.endswith(".weight") and tensor.dim() == 2 and len(tensor) > 1:
             scale = tensor.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / 127
             stored[name], stored[name + SCALE] = (tensor / scale).round().to(torch.int8), scale
     with atomic(folder / WEIGHTS_FILE) as partial:
-        save_file(stored, partial)
+        write_tensors(stored, partial)
 
 
 def load_model(folder: Path, config: ModelConfig, codebooks: Tensor) -> SpeechModel:
@@ -31,5 +28,7 @@ def load_model(folder: Path, config: ModelConfig, codebooks: Tensor) -> SpeechMo
         tensors[name] = tensors[name] * tensors.pop(name + SCALE)
     with torch.random.fork_rng(devices=[]):  # building a model must not use up the caller's seed
         model = SpeechModel(config, codebooks)
-    load_strictly(model, {name: tensor.float() for name, tensor in tensors.items()}, folder / WEIGHTS_FILE)
+    load_strictly(
+        model, {name: tensor.float() for name, tensor in tensors.items()}, folder / WEIGHTS_FILE
+    )
     return model.eval()

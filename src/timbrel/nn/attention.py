@@ -85,6 +85,7 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.kv_heads = config.heads, config.kv_heads or config.heads
         self.head_width = config.head_width
+        self.fused = True  # whether a single pass uses torch's attention kernels
         self.key_ring, self.value_ring = f"ring.key{index}", f"ring.value{index}"
         self.q_proj = nn.Linear(config.width, self.heads * self.head_width, bias=False)
         self.k_proj = nn.Linear(config.width, self.kv_heads * self.head_width, bias=False)
@@ -100,35 +101,38 @@ class Attention(nn.Module):
         state.write(self.value_ring, value)
         query, key, value = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
         past_key, past_value = state.read(self.key_ring), state.read(self.value_ring)
-        if past_key is None:
-            grouped = self.heads != self.kv_heads
-            bias = geometry.bias.to(query.dtype)
+        if past_key is not None:
+            mixed = self._attend(query, [past_key, key], [past_value, value], geometry.bias)
+        elif not self.fused:
+            mixed = self._attend(query, [key], [value], geometry.bias)
+        else:
+            bias, grouped = geometry.bias.to(query.dtype), self.heads != self.kv_heads
             mixed = functional.scaled_dot_product_attention(
                 query, key, value, bias, enable_gqa=grouped
             )
-        else:
-            mixed = self._attend_with_past(query, key, value, past_key, past_value, geometry.bias)
         output: Tensor = self.o_proj(mixed.transpose(1, 2).flatten(2))
         return output
 
-    def _attend_with_past(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        past_key: Tensor,
-        past_value: Tensor,
-        bias: Tensor,
+    def _attend(
+        self, query: Tensor, keys: list[Tensor], values: list[Tensor], bias: Tensor
     ) -> Tensor:
-        """Score the ring [B, G, C, D] and the new rows [B, G, T, D] apart, so it is never copied."""
+        """Keys and values come in parts [B, G, rows, D], scored apart so that no ring is copied."""
         query = self._regroup(query, self.kv_heads)
-        scores = torch.cat([query @ past_key.mT, query @ key.mT], dim=-1)
-        scores = self._regroup(scores, self.heads) * self.head_width**-0.5 + bias
-        weights = self._regroup(scores.softmax(dim=-1).to(value.dtype), self.kv_heads)
-        on_past, on_new = weights.split_with_sizes([past_key.shape[2], key.shape[2]], dim=-1)
-        return self._regroup(on_past @ past_value + on_new @ value, self.heads)
+        scores = torch.cat([query @ part.mT for part in keys], dim=-1)
+        scores = self._regroup(scores, self.heads).float() * self.head_width**-0.5 + bias
+        weights = self._regroup(scores.softmax(dim=-1).to(query.dtype), self.kv_heads)
+        shares = weights.split_with_sizes([part.shape[2] for part in keys], dim=-1)
+        first, *others = (share @ part for share, part in zip(shares, values, strict=True))
+        return self._regroup(sum(others, first), self.heads)
 
     @staticmethod
     def _regroup(x: Tensor, heads: int) -> Tensor:
         """Fold the query heads that share a key head into the row axis, or unfold them."""
         return x if x.shape[1] == heads else x.reshape(x.shape[0], heads, -1, x.shape[3])
+
+
+def use_plain_attention(model: nn.Module) -> None:
+    """Attend by plain matrix products, which compile and export better for a CPU."""
+    for module in model.modules():
+        if isinstance(module, Attention):
+            module.fused = False

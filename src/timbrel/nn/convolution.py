@@ -20,9 +20,13 @@ def with_history(x: Tensor, rows: int, state: State) -> Tensor:
     return joined
 
 
+def _shifted(x: Tensor, tap: int, taps: int) -> Tensor:
+    return x[:, tap : tap - taps + 1 or None]
+
+
 def windows(x: Tensor, taps: int) -> Tensor:
     """[B, T + taps - 1, channels] -> [B, T, taps * channels], oldest row first."""
-    return torch.cat([x[:, tap : tap - taps + 1 or None] for tap in range(taps)], dim=-1)
+    return torch.cat([_shifted(x, tap, taps) for tap in range(taps)], dim=-1)
 
 
 class CausalConv(nn.Module):
@@ -37,15 +41,27 @@ class CausalConv(nn.Module):
         super().__init__()
         self.taps, self.down, self.up = taps, down, up
         self.folded_inputs, self.outputs = down * inputs, outputs
-        self.linear = nn.Linear(taps * down * inputs, up * outputs, bias=bias)
+        # Rows are copied once per tap, so that is done on the narrower side of the product.
+        self.taps_after = taps > 1 and up * outputs < inputs and down == 1 and bias
+        if self.taps_after:
+            self.linear = nn.Linear(inputs, taps * up * outputs, bias=False)
+            self.bias = nn.Parameter(torch.zeros(up * outputs))
+        else:
+            self.linear = nn.Linear(taps * down * inputs, up * outputs, bias=bias)
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         """[B, T, inputs] -> [B, T * up / down, outputs]."""
         if self.down > 1:
             x = x.reshape(x.shape[0], -1, self.folded_inputs)
-        if self.taps > 1:
-            x = windows(with_history(x, self.taps - 1, state), self.taps)
-        y: Tensor = self.linear(x)
+        if self.taps_after:
+            terms = with_history(self.linear(x), self.taps - 1, state)
+            y: Tensor = self.bias
+            for tap, term in enumerate(terms.chunk(self.taps, dim=-1)):
+                y = y + _shifted(term, tap, self.taps)
+        elif self.taps > 1:
+            y = self.linear(windows(with_history(x, self.taps - 1, state), self.taps))
+        else:
+            y = self.linear(x)
         return y.reshape(y.shape[0], -1, self.outputs) if self.up > 1 else y
 
     def convert(self, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
@@ -56,5 +72,9 @@ class CausalConv(nn.Module):
             # The kernel's second half is what the previous row adds to this row's output.
             weight = weight.unflatten(2, (self.taps, self.up)).flip(2).permute(3, 1, 2, 0)
             weight = weight.reshape(self.up * self.outputs, -1)
+        if self.taps_after:
+            weight = torch.cat(weight.chunk(self.taps, dim=1))
         converted = {"linear.weight": weight.contiguous()}
-        return converted if bias is None else converted | {"linear.bias": bias.repeat(self.up)}
+        if bias is not None:
+            converted["bias" if self.taps_after else "linear.bias"] = bias.repeat(self.up)
+        return converted

@@ -1,9 +1,9 @@
-"""Strict loading of weights."""
+"""Tensor files, and strict loading of weights."""
 
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from timbrel.errors import TimbrelError
@@ -14,6 +14,13 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         return load_file(path)
     except (SafetensorError, FileNotFoundError) as error:
         raise TimbrelError(f"{path} cannot be read ({error}). Copy or download it again.") from None
+
+
+def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    path.touch()
+    usual = path.stat().st_mode
+    save_file(tensors, path)
+    path.chmod(usual)  # safetensors leaves its files readable by their owner alone
 
 
 def load_strictly(module: nn.Module, tensors: dict[str, Tensor], origin: Path) -> None:

@@ -28,7 +28,9 @@ class Lexicon:
         try:
             lines = path.read_text("utf-8-sig").splitlines()
         except (OSError, UnicodeDecodeError) as error:
-            raise TimbrelError(f"The lexicon {path} cannot be read as UTF-8 text: {error}") from None
+            raise TimbrelError(
+                f"The lexicon {path} cannot be read as UTF-8 text: {error}"
+            ) from None
         for number, line in enumerate(lines, 1):
             if line.startswith(";;;") or not (fields := line.partition("#")[0].split()):
                 continue
@@ -40,9 +42,16 @@ class Lexicon:
     @classmethod
     def load(cls, folder: Path) -> "Lexicon":
         try:
-            fields = gzip.decompress((folder / LEXICON_FILE).read_bytes()).decode().replace("\n", "\t").split("\t")
+            fields = (
+                gzip.decompress((folder / LEXICON_FILE).read_bytes())
+                .decode()
+                .replace("\n", "\t")
+                .split("\t")
+            )
         except (OSError, EOFError) as error:
-            raise TimbrelError(f"{folder / LEXICON_FILE} cannot be read ({error}). Copy the model again.") from None
+            raise TimbrelError(
+                f"{folder / LEXICON_FILE} cannot be read ({error}). Copy the model again."
+            ) from None
         return cls(dict(zip(fields[::2], fields[1::2], strict=False)))
 
     def save(self, folder: Path) -> None:

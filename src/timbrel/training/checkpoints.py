@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Literal
 
 import torch
+from pydantic import Field
 from safetensors import SafetensorError
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from timbrel.errors import TimbrelError
 from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
 from timbrel.models.weights import save_weights
-from timbrel.nn.loading import read_tensors
+from timbrel.nn.loading import read_tensors, write_tensors
 from timbrel.storage import Settings, atomic, read_settings, write_settings
 from timbrel.text.lexicon import Lexicon
 from timbrel.training.config import Recipe
@@ -30,7 +30,7 @@ class RunIdentity(Settings):
 
 
 class Progress(Settings):
-    """With weights and optimiser state, all that a run needs to go on. Its seeds derive from these."""
+    """With weights and optimiser state, all that a run needs to go on: seeds derive from it."""
 
     format: Literal["timbrel-checkpoint/1"] = "timbrel-checkpoint/1"
     step: int = 0  # updates made
@@ -39,7 +39,8 @@ class Progress(Settings):
     skips_in_a_row: int = 0
     best_step: int | None = None
     best_loss: float | None = None
-    incidents: list[tuple[str, list[str]]] = []  # of this epoch: (guard, clip ids)
+    # Of this epoch: (guard, clip ids).
+    incidents: list[tuple[str, list[str]]] = Field(default_factory=list)
 
 
 class RunFolder:
@@ -51,14 +52,21 @@ class RunFolder:
         """Refuse a folder that holds anything but this same run."""
         if (self.folder / RUN_FILE).is_file():
             stored = read_settings(RunIdentity, self.folder / RUN_FILE)
-            differing = [name for name, value in identity.recipe if getattr(stored.recipe, name) != value]
+            differing = [
+                name for name, value in identity.recipe if getattr(stored.recipe, name) != value
+            ]
             if differing := differing + ["datasets"] * (stored.datasets != identity.datasets):
                 raise TimbrelError(
-                    f"{self.folder} holds a different run (other {', '.join(differing)}). Choose another "
-                    f"output folder, or resume with the settings in {self.folder / RUN_FILE}."
+                    f"{self.folder} holds a different run (other {', '.join(differing)}). "
+                    "Choose another output folder, or resume with the settings in "
+                    f"{self.folder / RUN_FILE}."
                 )
-        elif self.folder.is_file() or any(not p.name.startswith(".partial-") for p in self.folder.glob("*")):
-            raise TimbrelError(f"{self.folder} exists and is not a training run. Choose another output folder.")
+        elif self.folder.is_file() or any(
+            not p.name.startswith(".partial-") for p in self.folder.glob("*")
+        ):
+            raise TimbrelError(
+                f"{self.folder} exists and is not a training run. Choose another output folder."
+            )
 
     def begin(self, identity: RunIdentity) -> None:
         with self._writing():
@@ -68,8 +76,13 @@ class RunFolder:
     def describe_model(self, config: ModelConfig, lexicon: Lexicon | None) -> None:
         with self._writing():
             if self._ranks.leads:
-                for left_by_a_kill in [*self.folder.glob(".partial-*"), *self._checkpoints.glob(".partial-*")]:
-                    shutil.rmtree(left_by_a_kill) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
+                for left_by_a_kill in [
+                    *self.folder.glob(".partial-*"),
+                    *self._checkpoints.glob(".partial-*"),
+                ]:
+                    shutil.rmtree(
+                        left_by_a_kill
+                    ) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
                 if lexicon:
                     lexicon.save(self.folder)
                 write_settings(config, self.folder / CONFIG_FILE)
@@ -81,7 +94,13 @@ class RunFolder:
             if self._ranks.leads:
                 save_weights(weights, self.folder)
 
-    def save(self, model: nn.Module, optimisers: list[torch.optim.Optimizer], progress: Progress, keep: int) -> None:
+    def save(
+        self,
+        model: nn.Module,
+        optimisers: list[torch.optim.Optimizer],
+        progress: Progress,
+        keep: int,
+    ) -> None:
         weights = _whole_weights(model)
         moments = {
             f"{name}/{key}": whole(value).cpu()
@@ -93,8 +112,8 @@ class RunFolder:
             if self._ranks.leads and not target.exists():
                 with atomic(target) as partial:
                     partial.mkdir()
-                    save_file(weights, partial / WEIGHTS_FILE)
-                    save_file(moments, partial / OPTIMISER_FILE)
+                    write_tensors(weights, partial / WEIGHTS_FILE)
+                    write_tensors(moments, partial / OPTIMISER_FILE)
                     write_settings(progress, partial / PROGRESS_FILE)
                 for old in sorted(self._checkpoints.glob("step-*"))[:-keep]:
                     shutil.rmtree(old)
@@ -109,7 +128,10 @@ class RunFolder:
         if not (last := self._last()):
             return
         weights, moments = read_tensors(last / WEIGHTS_FILE), read_tensors(last / OPTIMISER_FILE)
-        owners = {name: (parameter, optimiser) for name, parameter, optimiser in _owners(model, optimisers)}
+        owners = {
+            name: (parameter, optimiser)
+            for name, parameter, optimiser in _owners(model, optimisers)
+        }
         for name, (parameter, _) in owners.items():
             parameter.copy_(shard_like(weights[name], parameter))
         for label, value in moments.items():

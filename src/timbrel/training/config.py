@@ -35,7 +35,9 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _check_windows(self) -> Self:
         if self.window_overlap + self.shortest_tail >= min(self.window_frames, self.batch_frames):
-            raise ValueError("window_overlap + shortest_tail must be below window_frames and batch_frames")
+            raise ValueError(
+                "window_overlap + shortest_tail must be below window_frames and batch_frames"
+            )
         return self
 
 

@@ -21,15 +21,21 @@ class Corpus:
         self.datasets = [Dataset(folder) for folder in folders]
         first = self.datasets[0]
         for other in self.datasets:
-            if (other.info.codec, other.info.codec_revision) != (first.info.codec, first.info.codec_revision):
+            if (other.info.codec, other.info.codec_revision) != (
+                first.info.codec,
+                first.info.codec_revision,
+            ):
                 raise TimbrelError(
-                    f"{first.folder} and {other.folder} hold codes of different codecs. Prepare both with one."
+                    f"{first.folder} and {other.folder} hold codes of different codecs. "
+                    "Prepare both with one."
                 )
         self.codec, self.codec_revision = first.info.codec, first.info.codec_revision
         self.codebooks = min(dataset.info.codebooks for dataset in self.datasets)
         self._starts = np.cumsum([0, *map(len, self.datasets)])
         self.frames = np.concatenate([d.index["frames"] for d in self.datasets]).astype(np.int64)
-        self.speakers = np.concatenate([np.array(d.info.speakers, object)[d.index["speaker"]] for d in self.datasets])
+        self.speakers = np.concatenate(
+            [np.array(d.info.speakers, object)[d.index["speaker"]] for d in self.datasets]
+        )
 
         # Hashes are in random order, so the lowest are a fair sample, the same in every run.
         sentences = np.concatenate([dataset.index["sentence"] for dataset in self.datasets])

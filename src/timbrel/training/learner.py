@@ -14,7 +14,8 @@ from torch.nn.parallel import DistributedDataParallel
 from timbrel.errors import TimbrelError
 from timbrel.models.rows import Lesson
 from timbrel.models.speech_model import Batch, SpeechModel
-from timbrel.nn.devices import has_bfloat16
+from timbrel.nn.attention import use_plain_attention
+from timbrel.nn.devices import fast_dtype
 from timbrel.training.config import Machine
 from timbrel.training.packing import pack
 from timbrel.training.ranks import Ranks
@@ -31,13 +32,15 @@ STEPS_THAT_REPAY_COMPILING = 1000
 
 
 class Learner:
-    def __init__(self, model: SpeechModel, machine: Machine, ranks: Ranks, steps: int, filler: Lesson) -> None:
+    def __init__(
+        self, model: SpeechModel, machine: Machine, ranks: Ranks, steps: int, filler: Lesson
+    ) -> None:
         """`filler` is any short lesson. It runs with no weight where a rank must keep in step."""
         self.model, self.ranks = model.to(ranks.device), ranks
         self.sharded = ranks.count > 1 and machine.parallel == "fsdp"
         self.piece_rows = machine.piece_rows
         self._filler = pack([filler], 0, np.random.default_rng(0))[0][0]
-        self._bfloat16 = machine.precision == "auto" and has_bfloat16(ranks.device)
+        self.dtype = fast_dtype(ranks.device) if machine.precision == "auto" else torch.float32
         if machine.attention not in ("auto", *DEVICE_KERNELS[ranks.device.type]):
             raise TimbrelError(
                 f"Attention {machine.attention!r} cannot train on {ranks.device.type}. "
@@ -55,17 +58,23 @@ class Learner:
 
         self.compiled = machine.compile
         if self.compiled is None:  # torch's compiler needs a C++ compiler, which users may lack
-            self.compiled = steps >= STEPS_THAT_REPAY_COMPILING and not self.sharded and bool(shutil.which("g++"))
+            self.compiled = (
+                steps >= STEPS_THAT_REPAY_COMPILING
+                and not self.sharded
+                and bool(shutil.which("g++"))
+            )
         self._train_forward: Callable[[Batch], dict[str, Tensor]] = model
         if self.compiled:
-            self._train_forward = torch.compile(model, dynamic=True)
-            if ranks.device.type == "cpu" and not self._kernel:
-                self._kernel = SDPBackend.MATH  # compiled, twice as fast as the CPU's flash kernel
+            if ranks.device.type == "cpu" and machine.attention == "auto":
+                use_plain_attention(model)
+            self._train_forward = _compile(model)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(torch.autocast(self.ranks.device.type, torch.bfloat16, self._bfloat16))
+            stack.enter_context(
+                torch.autocast(self.ranks.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+            )
             if self._kernel is not None:
                 stack.enter_context(sdpa_kernel(self._kernel))
             yield
@@ -81,13 +90,30 @@ class Learner:
             with self.computing(), torch.set_grad_enabled(weight is not None):
                 losses = forward(batch.to(self.ranks.device))
             if weight is not None:
-                (losses["loss"] * (0.0 if batch is self._filler else weight * self.ranks.count)).backward()
+                (
+                    losses["loss"] * (0.0 if batch is self._filler else weight * self.ranks.count)
+                ).backward()
             results.append({name: value.detach() for name, value in losses.items()})
         return results[: len(pieces)]
 
     def average_gradients(self) -> None:
-        """Under DDP, ranks first accumulate alone, so that one can fail without hanging the rest."""
+        """Under DDP, ranks first accumulate alone, so that one can fail and hang no other."""
         if self._replicas:
             with self.computing():
                 losses = self._replicas(self._filler.to(self.ranks.device))
             (losses["loss"] * 0.0).backward()
+
+
+def _compile(model: SpeechModel) -> Callable[[Batch], dict[str, Tensor]]:
+    """One graph for every batch: only the axes that count lines, rows and targets are symbolic."""
+    compiled = torch.compile(model)
+
+    def forward(batch: Batch) -> dict[str, Tensor]:
+        for tensor in batch:
+            torch._dynamo.maybe_mark_dynamic(tensor, 0)
+        for tensor in (batch.ids, batch.positions, batch.lesson, batch.two_way):
+            torch._dynamo.maybe_mark_dynamic(tensor, 1)
+        losses: dict[str, Tensor] = compiled(batch)
+        return losses
+
+    return forward

@@ -35,10 +35,12 @@ class Loop:
     machine: Machine
     steps: int
     progress: Progress
-    after_validation: Callable[[int], None]
+    on_published: Callable[[int], None]  # called with the step, once the folder has new weights
 
     def __post_init__(self) -> None:
-        self._optimisers = make_optimisers(self.learner.model, self.recipe.weight_decay)
+        self._optimisers = make_optimisers(
+            self.learner.model, self.recipe.weight_decay, self.learner.dtype
+        )
         tenth = min(MOST_STEPS_BETWEEN_VALIDATIONS, max(1, self.steps // 10))
         self._validate_every = self.machine.validate_every or tenth
         self._saved_at = time.monotonic()
@@ -56,7 +58,9 @@ class Loop:
                         break
                 # A tiny corpus has thousands of epochs, of which only the eventful are reported.
                 aloud = len(batches) >= LOG_EVERY or self.progress.step == self.steps
-                self.report.epoch(self.progress.epoch, self.progress.step, self.progress.incidents, aloud)
+                self.report.epoch(
+                    self.progress.epoch, self.progress.step, self.progress.incidents, aloud
+                )
                 self._note(epoch=self.progress.epoch + 1, batch=0, incidents=[])
         return self.progress
 
@@ -64,8 +68,8 @@ class Loop:
         """Compiled kernels depend on the first shapes seen, so each start shows the same ones."""
         if self.learner.compiled:
             lessons = self.sampler.lessons(self._share(self.sampler.epoch(0)[0]))
-            pieces = pack(lessons, min(4096, self.learner.piece_rows), np.random.default_rng(0))
-            self.learner.run([batch for batch, _ in pieces[:1]], 0.0)
+            pieces = pack(lessons, self.learner.piece_rows, np.random.default_rng(0))
+            self.learner.run([batch for batch, _ in pieces], 0.0)
 
     def _take_step(self, items: Items, stop: threading.Event) -> None:
         updated = self._update(items)
@@ -74,23 +78,33 @@ class Loop:
         if due:
             self._validate()
         overdue = time.monotonic() - self._saved_at > 60 * self.machine.checkpoint_minutes
-        stopping, overdue = map(any, zip(*self.learner.ranks.gather((stop.is_set(), overdue)), strict=True))
+        stopping, overdue = map(
+            any, zip(*self.learner.ranks.gather((stop.is_set(), overdue)), strict=True)
+        )
         if due or overdue or stopping:
-            self.folder.save(self.learner.model, self._optimisers, self.progress, self.machine.keep_checkpoints)
+            self.folder.save(
+                self.learner.model, self._optimisers, self.progress, self.machine.keep_checkpoints
+            )
             self._saved_at = time.monotonic()
         if stopping and step < self.steps:
-            self.report.say(f"Stopped and saved at step {step}. Run the same command again to go on.")
+            self.report.say(
+                f"Stopped and saved at step {step}. Run the same command again to go on."
+            )
             raise KeyboardInterrupt
 
     def _update(self, items: Items) -> bool:
         before = self.progress
-        rate = self.recipe.learning_rate * learning_rate_share(before.step, self.steps, self.recipe.decay_share)
+        rate = self.recipe.learning_rate * learning_rate_share(
+            before.step, self.steps, self.recipe.decay_share
+        )
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate
         lessons = self.sampler.lessons(self._share(items), before.epoch)
         seed = [self.recipe.seed, before.epoch, before.batch]
-        outcome = guarded_update(self.learner, self._optimisers, lessons, seed, self.recipe.max_gradient_norm)
+        outcome = guarded_update(
+            self.learner, self._optimisers, lessons, seed, self.recipe.max_gradient_norm
+        )
         self._note(
             step=before.step + outcome.updated,
             batch=before.batch + 1,
@@ -101,23 +115,33 @@ class Loop:
             guard, clips = outcome.incidents[-1]
             self.report.epoch(before.epoch, before.step, self.progress.incidents, aloud=True)
             raise TimbrelError(
-                f"{self.progress.skips_in_a_row} updates in a row were skipped at step {before.step}, the last for "
-                f"{guard} (clips {', '.join(clips[:5])}). Check those clips, or lower learning_rate."
+                f"{self.progress.skips_in_a_row} updates in a row were skipped at step "
+                f"{before.step}, the last for {guard} (clips {', '.join(clips[:5])}). "
+                "Check those clips, or lower learning_rate."
             )
         if outcome.updated:
             self.report.advance(self.progress.step, outcome.loss)
             if self.progress.step % LOG_EVERY == 0:
-                values = {"loss": outcome.loss, "gradient_norm": outcome.gradient_norm, "learning_rate": rate}
-                aloud = not len(self.sampler.validation) and self.progress.step % self._validate_every < LOG_EVERY
+                values = {
+                    "loss": outcome.loss,
+                    "gradient_norm": outcome.gradient_norm,
+                    "learning_rate": rate,
+                }
+                aloud = (
+                    not len(self.sampler.validation)
+                    and self.progress.step % self._validate_every < LOG_EVERY
+                )
                 with self.learner.ranks.together():
                     self.report.scores(self.progress.step, "training", values, aloud)
         return outcome.updated
 
     def _validate(self) -> None:
-        """Publish the weights if they are the best so far; with nothing held out, the latest are."""
+        """Publish the best weights so far; with nothing held out, those are the latest."""
         step, loss = self.progress.step, None
         if len(self.sampler.validation):
-            scores = validate(self.learner, self.sampler.lessons(self._share(self.sampler.validation)))
+            scores = validate(
+                self.learner, self.sampler.lessons(self._share(self.sampler.validation))
+            )
             with self.learner.ranks.together():
                 self.report.scores(step, "validation", scores, aloud=True)
             # The loss can go on falling while a model unlearns how to stop.
@@ -126,7 +150,7 @@ class Loop:
         if loss is None or loss < best:
             self.folder.publish(self.learner.model)
             self._note(best_step=step, best_loss=loss)
-        self.after_validation(step)
+            self.on_published(step)
 
     def _share(self, items: Items) -> Items:
         return items[self.learner.ranks.rank :: self.learner.ranks.count]

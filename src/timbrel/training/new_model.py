@@ -13,7 +13,9 @@ SURVEYED_CLIPS = 20_000
 SHORTEST_PIECE_LIMIT, LONGEST_PIECE_LIMIT = 40, 400  # characters
 
 
-def configure_model(architecture: Architecture, corpus: Corpus, lexicon: Lexicon | None) -> ModelConfig:
+def configure_model(
+    architecture: Architecture, corpus: Corpus, lexicon: Lexicon | None
+) -> ModelConfig:
     if corpus.codebooks < 2:
         raise TimbrelError("The data has only one codebook. Prepare it with at least two.")
     # An even sample of the clips, and one of every speaker.
@@ -35,14 +37,23 @@ def configure_model(architecture: Architecture, corpus: Corpus, lexicon: Lexicon
         languages=languages,
         emotions=corpus.names("emotions"),
         traits=corpus.names("traits"),
-        alphabet="".join(sorted({letter for example in examples for letter in example.text})),
+        alphabet="".join(
+            sorted({letter for n in range(len(corpus.frames)) for letter in corpus[n].text})
+        ),
         phonemes=phonemes,
         lexicon_language=lexicon_language,
         token_frames=token_frames,
         piece_characters=int(np.clip(usual_limit, SHORTEST_PIECE_LIMIT, LONGEST_PIECE_LIMIT)),
     )
     drawn = min(architecture.head.drawn_codebooks, corpus.codebooks)
-    parts = dict(architecture) | {"head": architecture.head.model_copy(update={"drawn_codebooks": drawn})}
+    parts = dict(architecture) | {
+        "head": architecture.head.model_copy(update={"drawn_codebooks": drawn})
+    }
     return ModelConfig(
-        **parts, format="timbrel-model/1", codec=corpus.codec, codec_revision=corpus.codec_revision, codebooks=corpus.codebooks, prompt=prompt
+        **parts,
+        format="timbrel-model/1",
+        codec=corpus.codec,
+        codec_revision=corpus.codec_revision,
+        codebooks=corpus.codebooks,
+        prompt=prompt,
     )

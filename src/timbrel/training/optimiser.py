@@ -6,18 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from timbrel.nn.devices import fast_dtype
 from timbrel.training.ranks import shard_like, whole
 
 MOMENTUM = 0.95
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Jordan et al., 2024
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """Bring the singular values of each of [N, rows, columns], rows <= columns, close to 1."""
     a, b, c = NEWTON_SCHULZ
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = x.to(fast_dtype(x.device))
+    x = x.to(dtype)
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
@@ -27,8 +26,11 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Unlike torch's, it batches matrices of one shape and needs no bfloat16 from the device."""
 
-    def __init__(self, matrices: list[nn.Parameter], weight_decay: float) -> None:
+    def __init__(
+        self, matrices: list[nn.Parameter], weight_decay: float, dtype: torch.dtype
+    ) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        self._dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -38,7 +40,9 @@ class Muon(torch.optim.Optimizer):
             if matrix.grad is not None:
                 by_shape[min(matrix.shape), max(matrix.shape)].append(matrix)
         for (_, columns), matrices in by_shape.items():
-            updates = orthogonalise(torch.stack([_wide(whole(self._look_ahead(m))) for m in matrices]))
+            updates = orthogonalise(
+                torch.stack([_wide(whole(self._look_ahead(m))) for m in matrices]), self._dtype
+            )
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
                 update = update if update.shape == matrix.shape else update.T
@@ -56,12 +60,14 @@ def _wide(matrix: Tensor) -> Tensor:
     return matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
 
 
-def make_optimisers(model: nn.Module, weight_decay: float) -> list[torch.optim.Optimizer]:
+def make_optimisers(
+    model: nn.Module, weight_decay: float, dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
     trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
     hidden = [p for name, p in trained.items() if name.endswith("_proj.weight")]
     others = [p for name, p in trained.items() if not name.endswith("_proj.weight")]
     adam = torch.optim.AdamW(others, lr=0.0, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
-    return [Muon(hidden, weight_decay), adam]
+    return [Muon(hidden, weight_decay, dtype), adam]
 
 
 def learning_rate_share(step: int, steps: int, decay_share: float) -> float:

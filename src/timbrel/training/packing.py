@@ -12,7 +12,9 @@ from timbrel.models.speech_model import Batch
 SHORTEST_LINE, LINE_STEP = 224, 32
 
 
-def pack(lessons: Sequence[Lesson], max_rows: int, rng: np.random.Generator) -> list[tuple[Batch, list[Lesson]]]:
+def pack(
+    lessons: Sequence[Lesson], max_rows: int, rng: np.random.Generator
+) -> list[tuple[Batch, list[Lesson]]]:
     """Batches of at most `max_rows` rows (or one line), each with the lessons that it holds."""
     waiting = sorted(lessons, key=lambda lesson: -len(lesson.rows.ids))
     batches = []
@@ -33,7 +35,9 @@ def pack(lessons: Sequence[Lesson], max_rows: int, rng: np.random.Generator) -> 
                     left.append(lesson)
             lines.append(line)
             waiting = left
-        batches.append((_collate(lines, length, rng), [lesson for line in lines for lesson in line]))
+        batches.append(
+            (_collate(lines, length, rng), [lesson for line in lines for lesson in line])
+        )
     return batches
 
 
@@ -57,6 +61,15 @@ def _collate(lines: list[list[Lesson]], length: int, rng: np.random.Generator) -
     controls = [lesson.rows.controls for lesson in lessons]
     frames = np.concatenate([lesson.frames for lesson in lessons])
     order = rng.permutation(len(frames))
-    by_line = (array.reshape(len(lines), length, *array.shape[1:]) for array in (ids, positions, owner, two_way))
-    arrays = (*by_line, np.stack([*controls, 0 * controls[0]]), np.concatenate(scored)[order], frames[order], np.array(ends, np.int64))
+    by_line = (
+        array.reshape(len(lines), length, *array.shape[1:])
+        for array in (ids, positions, owner, two_way)
+    )
+    arrays = (
+        *by_line,
+        np.stack([*controls, 0 * controls[0]]),
+        np.concatenate(scored)[order],
+        frames[order],
+        np.array(ends, np.int64),
+    )
     return Batch(*(torch.from_numpy(array) for array in arrays))

@@ -74,5 +74,7 @@ def shard_like(tensor: Tensor, parameter: Tensor) -> Tensor:
     """This rank's part of `tensor`, placed as `parameter` is."""
     tensor = tensor.to(parameter.device, parameter.dtype)
     if isinstance(parameter, DTensor):
-        return distribute_tensor(tensor.contiguous(), parameter.device_mesh, parameter.placements, src_data_rank=None)
+        return distribute_tensor(
+            tensor.contiguous(), parameter.device_mesh, parameter.placements, src_data_rank=None
+        )
     return tensor

@@ -20,9 +20,13 @@ class Report:
 
     def __init__(self, folder: Path, first_step: int, steps: int, active: bool) -> None:
         self._logs, self._active, self._steps = folder / "logs", active, steps
-        self._console = Console(stderr=True, quiet=not active, markup=False, highlight=False, soft_wrap=True)
+        self._console = Console(
+            stderr=True, quiet=not active, markup=False, highlight=False, soft_wrap=True
+        )
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeRemainingColumn())
-        self._bar = Progress(*columns, console=self._console, speed_estimate_period=300, transient=True)
+        self._bar = Progress(
+            *columns, console=self._console, speed_estimate_period=300, transient=True
+        )
         self._task = self._bar.add_task("training", total=steps, completed=first_step)
         self._board: Any = None
         if active:
@@ -59,12 +63,17 @@ class Report:
         if aloud:
             left = self._bar.tasks[self._task].time_remaining
             listed = ", ".join(f"{name} {value:.3g}" for name, value in values.items())
-            self.say(f"Step {step}/{self._steps}, {kind}: {listed}" + (f" ({left / 60:.0f} min left)" if left else ""))
+            self.say(
+                f"Step {step}/{self._steps}, {kind}: {listed}"
+                + (f" ({left / 60:.0f} min left)" if left else "")
+            )
 
     def audio(self, step: int, samples: Samples, sample_rate: int) -> None:
         self._board.add_audio("sample", samples.clip(-1, 1), step, sample_rate)
 
-    def epoch(self, number: int, step: int, incidents: list[tuple[str, list[str]]], aloud: bool) -> None:
+    def epoch(
+        self, number: int, step: int, incidents: list[tuple[str, list[str]]], aloud: bool
+    ) -> None:
         """The guards that fired in an epoch, with their clips."""
         if not (aloud or incidents):
             return
@@ -72,9 +81,14 @@ class Report:
         self._log({"step": step, "epoch": number + 1, "incidents": incidents})
         parts = []
         for guard in (NON_FINITE_LOSS, NON_FINITE_GRADIENTS, OUT_OF_MEMORY):
-            clips = list(dict.fromkeys(name for kind, names in incidents if kind == guard for name in names))
+            clips = list(
+                dict.fromkeys(name for kind, names in incidents if kind == guard for name in names)
+            )
             more = " and more in logs/metrics.jsonl" * (len(clips) > LISTED_CLIPS)
-            parts.append(f"{guard} {counts[guard]}" + f" ({', '.join(clips[:LISTED_CLIPS])}{more})" * bool(clips))
+            parts.append(
+                f"{guard} {counts[guard]}"
+                + f" ({', '.join(clips[:LISTED_CLIPS])}{more})" * bool(clips)
+            )
         self.say(f"Epoch {number + 1}: {'; '.join(parts)}")
 
     def _log(self, record: dict[str, Any]) -> None:

@@ -18,13 +18,19 @@ def cut_windows(frames: int, longest: int, overlap: int, shortest_tail: int) -> 
     ends = [*range(longest, frames, longest - overlap), frames]
     if len(ends) > 1:
         ends[-2] = min(ends[-2], frames - shortest_tail)
-    return [Window(max(0, first - overlap), first, end) for first, end in zip([0, *ends], ends, strict=False)]
+    return [
+        Window(max(0, first - overlap), first, end)
+        for first, end in zip([0, *ends], ends, strict=False)
+    ]
 
 
 class Sampler:
     def __init__(self, corpus: Corpus, prompts: PromptFormat, recipe: Recipe) -> None:
         self._corpus, self._prompts, self._recipe = corpus, prompts, recipe
-        self.training, self.validation = self._items(corpus.training), self._items(corpus.validation)
+        self.training, self.validation = (
+            self._items(corpus.training),
+            self._items(corpus.validation),
+        )
 
     def _items(self, clips: NDArray[np.intp]) -> Items:
         recipe, frames = self._recipe, self._corpus.frames[clips]
@@ -33,7 +39,9 @@ class Sampler:
         cut = [
             (clip, window.start, window.first_scored, window.end)
             for clip in clips[frames > longest]
-            for window in cut_windows(self._corpus.frames[clip], longest, recipe.window_overlap, recipe.shortest_tail)
+            for window in cut_windows(
+                self._corpus.frames[clip], longest, recipe.window_overlap, recipe.shortest_tail
+            )
         ]
         return np.concatenate([entire, np.array(cut, np.int64).reshape(-1, 4)])
 
@@ -50,7 +58,13 @@ class Sampler:
         lessons = []
         for clip, *window in items.tolist():
             example = self._corpus[clip]
-            delivery = Delivery({example.speaker: 1.0}, example.language, example.emotions, example.traits)
+            delivery = Delivery(
+                {example.speaker: 1.0}, example.language, example.emotions, example.traits
+            )
             rng = None if epoch is None else random.Random(f"{self._recipe.seed} {epoch} {clip}")
-            lessons.append(self._prompts.lesson(example.id, example.text, delivery, example.codes, Window(*window), rng))
+            lessons.append(
+                self._prompts.lesson(
+                    example.id, example.text, delivery, example.codes, Window(*window), rng
+                )
+            )
         return lessons

@@ -10,9 +10,12 @@ import filelock
 import torch
 
 from timbrel.codecs.catalogue import load_codec
-from timbrel.errors import TimbrelError
+from timbrel.engine.torch_backend import TorchBackend
+from timbrel.errors import TimbrelError, check_threads
 from timbrel.models.prompt import PromptFormat
 from timbrel.models.speech_model import SpeechModel
+from timbrel.models.weights import load_model
+from timbrel.synthesiser import Synthesiser
 from timbrel.text.lexicon import Lexicon
 from timbrel.training.checkpoints import RunFolder, RunIdentity
 from timbrel.training.config import Machine, Recipe, read_training_config
@@ -41,6 +44,7 @@ def train(
 
     `config` is a TOML file. `settings` such as `size`, `steps` and `seed` override its keys.
     """
+    check_threads(threads)
     recipe, machine = read_training_config(Path(config) if config else None, settings)
     folders = [datasets] if isinstance(datasets, str | Path) else datasets
     corpus = Corpus([Path(folder) for folder in folders], recipe.validation_share)
@@ -62,9 +66,18 @@ def train(
     return folder.folder
 
 
-def _run(corpus: Corpus, lexicon: Lexicon | None, recipe: Recipe, machine: Machine, folder: RunFolder, ranks: Ranks) -> None:
+def _run(
+    corpus: Corpus,
+    lexicon: Lexicon | None,
+    recipe: Recipe,
+    machine: Machine,
+    folder: RunFolder,
+    ranks: Ranks,
+) -> None:
     frames = int(corpus.frames[corpus.training].sum())
-    steps = recipe.steps or max(FEWEST_DEFAULT_STEPS, math.ceil(recipe.epochs * frames / recipe.batch_frames))
+    steps = recipe.steps or max(
+        FEWEST_DEFAULT_STEPS, math.ceil(recipe.epochs * frames / recipe.batch_frames)
+    )
     progress = folder.last_progress()
     with Report(folder.folder, progress.step, steps, ranks.leads) as report:
         if progress.step >= steps:
@@ -74,17 +87,36 @@ def _run(corpus: Corpus, lexicon: Lexicon | None, recipe: Recipe, machine: Machi
         codec = load_codec(config.codec)
         torch.manual_seed(recipe.seed)
         model = SpeechModel(config, codec.codebooks).to(ranks.device)
-        sampler = Sampler(corpus, PromptFormat(config, lexicon), recipe)
+        prompts = PromptFormat(config, lexicon)
+        sampler = Sampler(corpus, prompts, recipe)
         check_text_is_wired(model, sampler.lessons(sampler.epoch(0)[0]))
         shortest = sampler.training[[(sampler.training[:, 3] - sampler.training[:, 1]).argmin()]]
         learner = Learner(model, machine, ranks, steps, filler=sampler.lessons(shortest)[0])
         folder.describe_model(config, lexicon)
+        parameters = sum(parameter.numel() for parameter in model.parameters())
         report.say(
-            f"Training {sum(p.numel() for p in model.parameters()) / 1e6:.1f} M parameters for {steps} steps on "
+            f"Training {parameters / 1e6:.1f} M parameters for {steps} steps on "
             f"{len(corpus.training)} clips, with {len(corpus.validation)} held out."
-            + f" Resuming from step {progress.step}." * (progress.step > 0)
+            + f" Resuming from step {progress.step}."
+            * (progress.step > 0)
         )
-        progress = Loop(learner, sampler, folder, report, recipe, machine, steps, progress, lambda step: None).run()
+        example = corpus[(corpus.validation if len(corpus.validation) else corpus.training)[0]]
+
+        def record_sample(step: int) -> None:
+            """Through the engine, so that it shows any mismatch between training and synthesis."""
+            if report.takes_audio:
+                backend = TorchBackend(load_model(folder.folder, config, codec.codebooks), codec)
+                speech = Synthesiser(config, prompts, backend).say(
+                    example.text[: config.prompt.piece_characters],
+                    voice=example.speaker,
+                    language=example.language,
+                    seed=0,
+                )
+                report.audio(step, speech.samples, speech.sample_rate)
+
+        progress = Loop(
+            learner, sampler, folder, report, recipe, machine, steps, progress, record_sample
+        ).run()
         report.say(f"Done. {folder.folder} speaks with the weights of step {progress.best_step}.")
 
 
@@ -94,7 +126,9 @@ def _exclusive(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise TimbrelError(f"Another process is training into {folder}. Wait for it, or stop it.") from None
+        raise TimbrelError(
+            f"Another process is training into {folder}. Wait for it, or stop it."
+        ) from None
     try:
         yield
     finally:
@@ -106,15 +140,12 @@ def _training_mode(device: torch.device) -> Iterator[None]:
     """Set torch's process-wide switches for a run, and put them back after it."""
     deterministic = torch.are_deterministic_algorithms_enabled()
     fills = torch.utils.deterministic.fill_uninitialized_memory
-    narrow_math = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
     if device.type == "cpu":
         torch.use_deterministic_algorithms(True)  # a resumed run must repeat bit for bit
         torch.utils.deterministic.fill_uninitialized_memory = False
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)  # despite its name, on CPUs too
     try:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             yield
     finally:
         torch.use_deterministic_algorithms(deterministic)
         torch.utils.deterministic.fill_uninitialized_memory = fills
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(narrow_math)

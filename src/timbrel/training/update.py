@@ -13,8 +13,14 @@ from timbrel.training.learner import Learner
 from timbrel.training.packing import pack
 from timbrel.training.ranks import whole
 
-NON_FINITE_LOSS, NON_FINITE_GRADIENTS, OUT_OF_MEMORY = "non-finite loss", "non-finite gradients", "out of memory"
-MEMORY_REMEDY = "Lower piece_rows or window_frames, set checkpoint_activations, or choose a smaller size."
+NON_FINITE_LOSS, NON_FINITE_GRADIENTS, OUT_OF_MEMORY = (
+    "non-finite loss",
+    "non-finite gradients",
+    "out of memory",
+)
+MEMORY_REMEDY = (
+    "Lower piece_rows or window_frames, set checkpoint_activations, or choose a smaller size."
+)
 
 
 @dataclass
@@ -35,7 +41,11 @@ class _Attempt:
 
 
 def guarded_update(
-    learner: Learner, optimisers: list[torch.optim.Optimizer], lessons: list[Lesson], seed: list[int], max_norm: float
+    learner: Learner,
+    optimisers: list[torch.optim.Optimizer],
+    lessons: list[Lesson],
+    seed: list[int],
+    max_norm: float,
 ) -> Outcome:
     """Learn from this rank's `lessons`. All randomness derives from `seed`."""
     outcome, ranks = Outcome(), learner.ranks
@@ -44,13 +54,21 @@ def guarded_update(
         frames = sum(ranks.gather(sum(len(lesson.frames) for lesson in lessons)))
         if not frames:
             return outcome
-        attempt = _accumulate(learner, lessons, 1 / frames, np.random.default_rng([*seed, ranks.rank]))
+        attempt = _accumulate(
+            learner, lessons, 1 / frames, np.random.default_rng([*seed, ranks.rank])
+        )
         failed = lessons if attempt.out_of_memory else attempt.culprits
-        reports = ranks.gather((attempt.loss, attempt.out_of_memory, [lesson.name for lesson in failed]))
-        incidents = [(OUT_OF_MEMORY if full else NON_FINITE_LOSS, names) for _, full, names in reports if names]
+        reports = ranks.gather(
+            (attempt.loss, attempt.out_of_memory, [lesson.name for lesson in failed])
+        )
+        incidents = [
+            (OUT_OF_MEMORY if full else NON_FINITE_LOSS, names)
+            for _, full, names in reports
+            if names
+        ]
         if not incidents:
             break
-        # The gradients are spoilt or partial, so the step is redone: smaller, or without the culprits.
+        # The gradients are spoilt or partial: redo the step smaller, or without the culprits.
         outcome.incidents += incidents
         dropped = set(map(id, attempt.culprits))
         lessons = [lesson for lesson in lessons if id(lesson) not in dropped]
@@ -78,7 +96,9 @@ def guarded_update(
     return outcome
 
 
-def _accumulate(learner: Learner, lessons: list[Lesson], weight: float, rng: np.random.Generator) -> _Attempt:
+def _accumulate(
+    learner: Learner, lessons: list[Lesson], weight: float, rng: np.random.Generator
+) -> _Attempt:
     torch.manual_seed(rng.integers(2**63))
     pieces = pack(lessons, learner.piece_rows, rng)
     try:
@@ -91,7 +111,9 @@ def _accumulate(learner: Learner, lessons: list[Lesson], weight: float, rng: np.
         return _Attempt(out_of_memory=True)
     # The step's only wait for the device, besides the gradient norm.
     losses = torch.stack([result["loss"] for result in results]).tolist() if results else []
-    spoilt = [held for loss, (_, held) in zip(losses, pieces, strict=True) if not math.isfinite(loss)]
+    spoilt = [
+        held for loss, (_, held) in zip(losses, pieces, strict=True) if not math.isfinite(loss)
+    ]
     return _Attempt(loss=sum(losses), culprits=[lesson for held in spoilt for lesson in held])
 
 
@@ -99,10 +121,14 @@ def _shrink_pieces(learner: Learner, lessons: list[Lesson]) -> None:
     longest = max(lessons, key=lambda lesson: len(lesson.rows.ids))
     if learner.piece_rows <= len(longest.rows.ids):
         raise TimbrelError(f"Out of memory even on the single clip {longest.name}. {MEMORY_REMEDY}")
-    learner.piece_rows = min(learner.piece_rows, sum(len(lesson.rows.ids) for lesson in lessons)) // 2
+    learner.piece_rows = (
+        min(learner.piece_rows, sum(len(lesson.rows.ids) for lesson in lessons)) // 2
+    )
     torch.cuda.empty_cache()
 
 
 def _is_out_of_memory(error: Exception) -> bool:
     # The CPU allocator raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(error)
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(
+        error
+    )

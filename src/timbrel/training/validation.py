@@ -40,11 +40,13 @@ def check_text_is_wired(model: SpeechModel, lessons: list[Lesson]) -> None:
         return torch.cat(seen)
 
     first = logits(batch)
-    repeated, changed = ((logits(b) - first).abs().mean().item() for b in (batch, with_other_text(batch)))
+    repeated, changed = (
+        (logits(b) - first).abs().mean().item() for b in (batch, with_other_text(batch))
+    )
     if not (math.isfinite(changed) and changed > 10 * repeated + 1e-6):
         raise TimbrelError(
-            f"The model does not use its text: other text moves its logits by {changed:.2g}, and the "
-            f"same text by {repeated:.2g}. Training it would give babble; check its config."
+            f"The model does not use its text: other text moves its logits by {changed:.2g}, "
+            f"and the same text by {repeated:.2g}. It would only babble; check its config."
         )
 
 
@@ -54,8 +56,13 @@ def validate(learner: Learner, lessons: list[Lesson]) -> dict[str, float]:
     `text_gain` is how much worse the first codebook is predicted from wrong text, in nats.
     `stop_at_ends` is the mean probability of stopping where a clip truly ends.
     """
-    pieces = [batch for batch, _ in pack(lessons, learner.piece_rows // 2, np.random.default_rng(0))]
-    own: Counter[str] = Counter(frames=sum(len(lesson.frames) for lesson in lessons), ends=sum(lesson.ends for lesson in lessons))
+    pieces = [
+        batch for batch, _ in pack(lessons, learner.piece_rows // 2, np.random.default_rng(0))
+    ]
+    own: Counter[str] = Counter(
+        frames=sum(len(lesson.frames) for lesson in lessons),
+        ends=sum(lesson.ends for lesson in lessons),
+    )
     for losses in learner.run(pieces, None):
         own.update({name: value.item() for name, value in losses.items()})
     for losses in learner.run([with_other_text(batch) for batch in pieces], None):
@@ -65,4 +72,6 @@ def validate(learner: Learner, lessons: list[Lesson]) -> dict[str, float]:
         totals.update(part)
     frames, ends = totals.pop("frames"), totals.pop("ends")
     totals["text_gain"] -= totals["semantic"]
-    return {name: total / (ends if name == "stop_at_ends" else frames) for name, total in totals.items()}
+    return {
+        name: total / (ends if name == "stop_at_ends" else frames) for name, total in totals.items()
+    }

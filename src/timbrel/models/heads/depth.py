@@ -38,24 +38,34 @@ class DepthHead(FrameHead):
         self.known_proj = nn.Linear(2 * space.width, config.width, bias=False)
         self.step_vectors = nn.Parameter(torch.randn(self.steps, config.width) * 0.3)
         self.blocks = nn.ModuleList(
-            nn.Sequential(nn.RMSNorm(config.width, eps=1e-5), FeedForward(config.width, config.mlp_width))
+            nn.Sequential(
+                nn.RMSNorm(config.width, eps=1e-5), FeedForward(config.width, config.mlp_width)
+            )
             for _ in range(config.layers)
         )
         self.norm = nn.RMSNorm(config.width, eps=1e-5)
-        self.queries = nn.ModuleList(nn.Linear(config.width, space.width, bias=False) for _ in range(config.drawn_codebooks))
+        self.queries = nn.ModuleList(
+            nn.Linear(config.width, space.width, bias=False) for _ in range(config.drawn_codebooks)
+        )
         self.code_bias = nn.Parameter(torch.zeros(config.drawn_codebooks, space.size))
         self.remainder = nn.Linear(config.width, space.width)
         for output in (*self.queries, self.remainder):
             nn.init.normal_(output.weight, std=0.1 * config.width**-0.5)
 
         variances = space.variances()
-        keys = (space.vectors.view(space.count, space.size, -1) / variances.sqrt()[:, None, None])[: config.drawn_codebooks]
+        keys = (space.vectors.view(space.count, space.size, -1) / variances.sqrt()[:, None, None])[
+            : config.drawn_codebooks
+        ]
         # With a code's squared length among its features, logits can express distance to a point.
         lengths = keys.square().sum(dim=-1, keepdim=True)
-        lengths = 4 * (lengths - lengths.mean(dim=1, keepdim=True)) / lengths.std(dim=1, keepdim=True)
+        lengths = (
+            4 * (lengths - lengths.mean(dim=1, keepdim=True)) / lengths.std(dim=1, keepdim=True)
+        )
         keys = torch.cat([keys[..., :-1], lengths], dim=-1) / space.width**0.5
         self.register_buffer("keys", keys, persistent=False)
-        self.register_buffer("remainder_scales", variances.flip(0).cumsum(0).flip(0).sqrt(), persistent=False)
+        self.register_buffer(
+            "remainder_scales", variances.flip(0).cumsum(0).flip(0).sqrt(), persistent=False
+        )
 
     def _think(self, x: Tensor) -> Tensor:
         for block in self.blocks:
@@ -64,9 +74,13 @@ class DepthHead(FrameHead):
         return features
 
     def _logits(self, step: int, features: Tensor) -> Tensor:
-        return functional.linear(self.queries[step](features), self.keys[step], self.code_bias[step] * BIAS_GAIN)
+        return functional.linear(
+            self.queries[step](features), self.keys[step], self.code_bias[step] * BIAS_GAIN
+        )
 
-    def teach(self, hidden: Tensor, codes: Tensor, share: float = 1.0) -> tuple[list[Tensor], Tensor, Tensor]:
+    def teach(
+        self, hidden: Tensor, codes: Tensor, share: float = 1.0
+    ) -> tuple[list[Tensor], Tensor, Tensor]:
         """All steps in one pass, given the true `codes` [N, K].
 
         Step 0 runs on all rows and each later step on its own n rows, a `share` of them. Returns
@@ -78,18 +92,31 @@ class DepthHead(FrameHead):
         chosen = (torch.arange(later * each, device=hidden.device) % count).view(later, each)
         context = self.hidden_proj(hidden)
         known = codes[chosen].masked_fill(~self._known_at_later_steps(codes.device), NO_CODE)
-        x = context[chosen] + self.known_proj(self.space.embed(known[..., :later])) + self.step_vectors[1:, None]
+        x = (
+            context[chosen]
+            + self.known_proj(self.space.embed(known[..., :later]))
+            + self.step_vectors[1:, None]
+        )
         features = self._think(torch.cat([context + self.step_vectors[0], x.flatten(0, 1)]))
         first, rest = features[:count], features[count:].view(later, each, -1)
         by_step = [first, *rest.unbind()][: self.drawn_codebooks]
-        return [self._logits(*pair) for pair in enumerate(by_step)], codes[chosen], self.remainder(rest)
+        return (
+            [self._logits(*pair) for pair in enumerate(by_step)],
+            codes[chosen],
+            self.remainder(rest),
+        )
 
     def _known_at_later_steps(self, device: torch.device) -> Tensor:
         """[S - 1, 1, K]"""
-        return torch.arange(self.space.count, device=device) < torch.arange(1, self.steps, device=device)[:, None, None]
+        return (
+            torch.arange(self.space.count, device=device)
+            < torch.arange(1, self.steps, device=device)[:, None, None]
+        )
 
     def losses(self, hidden: Tensor, codes: Tensor, at_ends: Tensor) -> dict[str, Tensor]:
-        logits, later_codes, estimates = self.teach(hidden, codes, self.scored_share if self.training else 1.0)
+        logits, later_codes, estimates = self.teach(
+            hidden, codes, self.scored_share if self.training else 1.0
+        )
         count = hidden.shape[0]
         semantic = functional.cross_entropy(logits[0].float(), codes[:, 0], reduction="sum")
         acoustic = semantic.new_zeros(())
@@ -97,12 +124,18 @@ class DepthHead(FrameHead):
             mean = functional.cross_entropy(logits[step].float(), later_codes[step - 1, :, step])
             acoustic = acoustic + mean * count / (self.drawn_codebooks - 1)
         unknown = later_codes.masked_fill(self._known_at_later_steps(codes.device), NO_CODE)
-        wanted = self.space.look_up(unknown).sum(dim=-2) / self.remainder_scales[1 : self.steps, None, None]
+        wanted = (
+            self.space.look_up(unknown).sum(dim=-2)
+            / self.remainder_scales[1 : self.steps, None, None]
+        )
         remainder = (estimates.float() - wanted).square().mean() * count
         going_on, ending = self.stop(hidden).float(), self.stop(at_ends).float()
         stop = functional.softplus(going_on).sum() + functional.softplus(-ending).sum()
         return {
-            "loss": semantic + ACOUSTIC_WEIGHT * acoustic + REMAINDER_WEIGHT * remainder + STOP_WEIGHT * stop,
+            "loss": semantic
+            + ACOUSTIC_WEIGHT * acoustic
+            + REMAINDER_WEIGHT * remainder
+            + STOP_WEIGHT * stop,
             "semantic": semantic,
             "acoustic": acoustic,
             "remainder": remainder,
@@ -120,7 +153,9 @@ class DepthHead(FrameHead):
             features = self._think(context + known + self.step_vectors[step])
             if step < self.drawn_codebooks:
                 codes.append(draw(step, self._logits(step, features)))
-                acoustic = acoustic + functional.embedding(codes[-1] + step * self.codebook_size, self.space.vectors)
+                acoustic = acoustic + functional.embedding(
+                    codes[-1] + step * self.codebook_size, self.space.vectors
+                )
             else:
                 acoustic = acoustic + self.remainder(features) * self.remainder_scales[step]
         stop = self.stop(hidden)[:, 0].float().sigmoid()

@@ -1,0 +1,5 @@
+"""`python -m timbrel`, which is also how torchrun starts it."""
+
+from timbrel.cli.main import main
+
+main()

@@ -1,0 +1,27 @@
+"""The `timbrel` command."""
+
+import sys
+
+from cyclopts import App, Parameter
+
+from timbrel.cli.info import info
+from timbrel.cli.prepare import prepare
+from timbrel.cli.say import say
+from timbrel.cli.train import train
+from timbrel.errors import TimbrelError
+
+app = App(
+    name="timbrel",
+    help="From a folder of recordings to a voice you own.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+)
+for order, command in enumerate((say, prepare, train, info)):
+    app.command(command, sort_key=order)
+
+
+def main() -> None:
+    try:
+        app()
+    except TimbrelError as error:
+        sys.exit(f"Error: {error}")

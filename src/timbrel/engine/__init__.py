@@ -1,0 +1,1 @@
+"""Generation: slots, scheduling and the fast paths."""

@@ -1,0 +1,90 @@
+"""The three pure functions that all synthesis is made of. Every backend runs these same modules.
+
+Each takes named inputs together with the state, and returns named outputs together with the
+state's updates. Names of state begin with `state.`.
+"""
+
+import torch
+from torch import nn
+
+from timbrel.codecs.base import Codec
+from timbrel.engine.backend import STATE
+from timbrel.engine.sampling import Sampler, begin_sampling
+from timbrel.models.speech_model import SpeechModel, visibility
+from timbrel.nn.state import Arrays, State
+
+
+class Prefill(nn.Module):
+    """Read a prompt, whose inputs are those of `example`, and give the state of a new stream."""
+
+    def __init__(self, model: SpeechModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        model, state = self.model, State(prefix=STATE)
+        conditioning = model.embedder.condition(inputs["controls"])[:, None]
+        rows = model.embedder(inputs["ids"]) + conditioning
+        hidden = model.backbone(
+            rows, state.scope("backbone"), inputs["positions"], visibility(inputs["two_way"])
+        )
+        state.write("hidden", hidden[:, -1])
+        state.write("conditioning", conditioning)
+        state.write("position", inputs["positions"][:, -1:] + 1)
+        begin_sampling(
+            inputs["settings"],
+            model.head.drawn_codebooks,
+            model.head.codebook_size,
+            state.scope("sampler"),
+        )
+        return state.updates
+
+    def example(self) -> Arrays:
+        rows, config = 5, self.model.config
+        return {
+            "ids": torch.ones(1, rows, 1 + config.head.drawn_codebooks, dtype=torch.long),
+            "positions": torch.zeros(1, rows),
+            "two_way": torch.ones(1, rows, dtype=torch.bool),
+            "controls": torch.zeros(1, config.prompt.control_width),
+            "settings": torch.ones(1, 5),
+        }
+
+
+class Step(nn.Module):
+    """Draw a frame from `uniforms` [B, K] and `ranks` [C], and read it back into the backbone."""
+
+    def __init__(self, model: SpeechModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        model, state = self.model, State(inputs, prefix=STATE)
+        sampler = Sampler(inputs["uniforms"], inputs["ranks"], state.scope("sampler"))
+        frame = model.head.sample(state.read("hidden"), sampler, state.scope("head"))
+        sampler.remember(frame.codes)
+        row = model.embedder.embed_frames(frame.codes[:, None]) + state.read("conditioning")
+        state.write(
+            "hidden", model.backbone(row, state.scope("backbone"), state.read("position"))[:, 0]
+        )
+        state.write("position", state.read("position") + 1)
+        return {
+            "codes": frame.codes,
+            "latent": frame.latent.float(),
+            "stop": frame.stop,
+        } | state.updates
+
+
+class Decode(nn.Module):
+    """`latent` [B, F, latent width] -> `samples` [B, F * frame_samples]."""
+
+    def __init__(self, codec: Codec) -> None:
+        super().__init__()
+        self.codec = codec
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        state = State(inputs, prefix=STATE)
+        return {"samples": self.codec.decode(inputs["latent"], state)} | state.updates
+
+    def example(self) -> Arrays:
+        codes = torch.zeros(1, 3, 2, dtype=torch.long, device=self.codec.codebooks.device)
+        return {"latent": self.codec.dequantise(codes)}

@@ -1,0 +1,49 @@
+"""`info`: what a model or a dataset holds, read without loading it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from timbrel.codecs.catalogue import find_codec
+from timbrel.data.dataset import INFO_FILE, Dataset
+from timbrel.errors import TimbrelError
+from timbrel.models.config import SCALE, WEIGHTS_FILE
+from timbrel.models.folder import find_model, read_config
+
+
+def info(thing: str | Path | None = None) -> dict[str, Any]:
+    """Describe a prepared dataset or a model (by default the starter), as plain JSON values."""
+    if thing is not None and Path(thing, INFO_FILE).is_file():
+        return {"kind": "dataset", "path": str(thing)} | Dataset(Path(thing)).info.model_dump(
+            mode="json"
+        )
+    folder = find_model(thing)
+    config = read_config(folder)
+    return {
+        "kind": "model",
+        "path": str(folder),
+        "format": config.format,
+        "family": config.family,
+        "parameters": _count_parameters(folder / WEIGHTS_FILE),
+        "codec": config.codec,
+        "sample_rate": find_codec(config.codec).sample_rate,
+        "voices": list(config.prompt.voices),
+        "languages": config.prompt.languages,
+        "emotions": config.prompt.emotions,
+        "traits": config.prompt.traits,
+        "alphabet": config.prompt.alphabet,
+        "sampling": config.sampling.model_dump(),
+    }
+
+
+def _count_parameters(path: Path) -> int:
+    try:
+        with safe_open(path, "numpy") as file:
+            names = file.keys()
+            return sum(
+                math.prod(file.get_slice(n).get_shape()) for n in names if not n.endswith(SCALE)
+            )
+    except SafetensorError as error:
+        raise TimbrelError(f"{path} cannot be read ({error}). Copy or download it again.") from None

@@ -1,0 +1,143 @@
+"""Each fast path against the plain one."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from test_mimi import decibels
+
+import timbrel
+from timbrel.engine.engine import Engine
+from timbrel.engine.export import export_program
+from timbrel.engine.graph_backend import GraphBackend
+from timbrel.engine.onnx_backend import OnnxBackend
+from timbrel.engine.request import Request
+from timbrel.engine.slots import Slots
+from timbrel.nn.state import State
+
+pytestmark = pytest.mark.download
+TEXT = "A quiet voice can still be heard across the room."
+
+
+def jobs_for(tts, texts):
+    request = Request(tts.prompts, tts.config.sampling, {"seed": 0})
+    return [job for text in texts for job in request.jobs(text)]
+
+
+def codes_by_job(engine, jobs, max_streams=None):
+    chunks = list(engine.generate(jobs, max_streams))
+    return [
+        np.concatenate([c.codes for c in chunks if c.job == n]).tolist() for n in range(len(jobs))
+    ]
+
+
+def recorded_calls(tts, monkeypatch):
+    """What the plain path's programs were given and gave while it spoke."""
+    backend, calls = tts.engine.backend, []
+    run = backend.run
+
+    def record(program, inputs):
+        outputs = run(program, inputs)
+        calls.append(
+            (
+                program,
+                *(
+                    {name: backend.get(v) for name, v in arrays.items()}
+                    for arrays in (inputs, outputs)
+                ),
+            )
+        )
+        return outputs
+
+    monkeypatch.setattr(backend, "run", record)
+    tts.say(TEXT, temperature=0)
+    return calls
+
+
+def test_eight_bit_frames_are_close_to_plain_ones(starter, plain_starter, monkeypatch):
+    """One flipped code changes all that follows, so each call starts from the plain state."""
+    same_codes = []
+    for program, inputs, wanted in recorded_calls(plain_starter, monkeypatch):
+        got = starter.engine.backend.run(program, inputs)
+        if program == "prefill":
+            assert decibels(wanted["state.hidden"], got["state.hidden"]) > 25
+        if program == "step":
+            np.testing.assert_allclose(got["stop"], wanted["stop"], atol=1e-4)
+            same_codes.append((got["codes"] == wanted["codes"]).all())
+            if same_codes[-1]:
+                assert decibels(wanted["latent"], got["latent"]) > 40
+                assert decibels(wanted["state.hidden"], got["state.hidden"]) > 22
+    assert np.mean(same_codes) > 0.6
+
+
+@pytest.mark.parametrize("sizes", [[1, 4, 12, 23], [40], [3] * 13 + [1]])
+def test_eight_bit_audio_is_close_to_plain_audio_in_any_chunks(starter, mimi, sizes):
+    codes = torch.tensor(codes_by_job(starter.engine, jobs_for(starter, [TEXT + " " + TEXT]))[0])[
+        None, :40
+    ]
+    latent = mimi.dequantise(codes)
+    decoder = Slots(starter.engine.backend, "decode", 1, 256)
+    chunks = [
+        decoder.advance(1, {"latent": part.numpy()})["samples"]
+        for part in latent.split(sizes, dim=1)
+    ]
+    assert decibels(mimi.decode(latent, State()).numpy(), np.concatenate(chunks, axis=1)) > 33
+
+
+def test_the_graph_for_cpus_without_vnni_gives_the_same_numbers(
+    starter, plain_starter, monkeypatch, tmp_path
+):
+    export_program(
+        copy.deepcopy(plain_starter.engine.backend), "prefill", tmp_path / "graph", signed=False
+    )
+    _, inputs, _ = recorded_calls(plain_starter, monkeypatch)[0]
+    unsigned = OnnxBackend({"prefill": tmp_path / "graph"}, 1).run("prefill", inputs)
+    usual = starter.engine.backend.run("prefill", inputs)
+    np.testing.assert_array_equal(unsigned["state.hidden"], usual["state.hidden"])
+
+
+class ReplayOnCpu(GraphBackend):
+    """Stands in for the capture alone: like a graph, it reuses its input and output tensors."""
+
+    captures = 0
+
+    def capture(self, rehearse, work):
+        self.captures += 1
+        outputs = {name: rehearse()[name] for name in ("codes", "latent", "stop")}
+        return lambda: {name: outputs[name].copy_(value) for name, value in work().items()}
+
+
+def test_graph_replay_logic_equals_eager_steps(plain_starter):
+    plain = plain_starter.engine.backend
+    backend = ReplayOnCpu(plain.step.model, plain.decode.codec)
+    engine, jobs = (
+        Engine(plain_starter.config, backend),
+        jobs_for(plain_starter, ["No.", "Not now.", "Perhaps tomorrow."]),
+    )
+    wanted = codes_by_job(plain_starter.engine, jobs, max_streams=1)
+    assert codes_by_job(engine, jobs) == codes_by_job(engine, jobs) == wanted
+    assert backend.captures == 3  # for 4, 2 and 1 slots, and none the second time
+
+
+def test_a_frame_never_waits_for_the_device_and_runs_in_bfloat16(plain_starter):
+    """A graph can hold no read of a value and no host tensor; nor can the meta device."""
+    plain = copy.deepcopy(plain_starter.engine.backend)
+    codec = plain.decode.codec.to("meta").compute_in(torch.bfloat16)
+    backend = GraphBackend(plain.step.model.to("meta", torch.bfloat16), codec)
+    state = Slots(backend, "step", 2, 64)._state
+    inputs = {"uniforms": backend.zeros([2, 32], "float32"), "ranks": backend.zeros([5], "float32")}
+    outputs = backend.run("step", state | inputs)
+    assert {name: outputs[name].dtype for name in state if name in outputs}.items() <= {
+        n: a.dtype for n, a in state.items()
+    }.items()
+    assert outputs["latent"].dtype == outputs["stop"].dtype == torch.float32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_graphs_equal_eager_steps(monkeypatch):
+    tts = timbrel.load(device="cuda")
+    jobs = jobs_for(tts, ["No.", TEXT, "Perhaps tomorrow."])
+    replayed = codes_by_job(tts.engine, jobs)
+    monkeypatch.delattr(GraphBackend, "_from_host")
+    assert replayed == codes_by_job(Engine(tts.config, tts.engine.backend), jobs)

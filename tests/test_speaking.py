@@ -1,0 +1,97 @@
+"""The starter, through the Python interface."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from timbrel import TimbrelError
+from timbrel.engine.request import Request
+from timbrel.evaluation.recogniser import Recogniser
+
+pytestmark = pytest.mark.download
+TEXT = "The weather is nice today."
+LONG = "We walked along the river until the sun went down behind the hills. " * 3
+
+
+def test_the_starter_is_understood_in_both_voices(starter):
+    speeches = [starter.say(TEXT, voice=voice, seed=0) for voice in ("linda", "john")]
+    clips = [soxr.resample(speech.samples, speech.sample_rate, 16_000) for speech in speeches]
+    for heard in Recogniser("openai/whisper-base").transcribe(clips, "en"):
+        assert heard.lower().strip(".!") == "the weather is nice today"
+
+
+@pytest.mark.parametrize("voice", ["linda", "john"])
+def test_single_words_stop_by_themselves_within_two_seconds(starter, voice):
+    for speech in starter.say_many(
+        ["Yes.", "No.", "Seven.", "7", "Why?", "B"], voice=voice, seed=1
+    ):
+        assert speech.finish_reason == "stop"
+        assert 0.2 < speech.seconds < 2
+        assert np.abs(speech.samples).max() > 0.05
+
+
+@pytest.mark.parametrize("text", [TEXT, LONG])
+def test_streamed_audio_equals_say(starter, text):
+    stream = starter.stream(text, seed=3)
+    chunks = [next(stream)]
+    assert stream.finish_reason is None
+    chunks += stream
+    assert len(chunks[0]) == 1920
+    assert stream.finish_reason == "stop"
+    np.testing.assert_array_equal(np.concatenate(chunks), starter.say(text, seed=3).samples)
+
+
+def test_audio_does_not_depend_on_batch_neighbours(starter, monkeypatch):
+    monkeypatch.setattr(starter.engine.backend, "batch_slots", 3)  # so that slots are reused
+    texts = ["No.", LONG, TEXT, "Maybe later.", "Yes."]
+    for text, speech in zip(texts, starter.say_many(texts, seed=5), strict=True):
+        np.testing.assert_array_equal(speech.samples, starter.say(text, seed=5).samples)
+
+
+def test_threads_and_abandoned_streams_do_not_disturb_each_other(starter):
+    wanted = starter.say(TEXT, seed=2).samples
+    next(abandoned := starter.stream(TEXT, seed=9))
+    abandoned.close()
+    assert list(abandoned) == []
+    assert abandoned.finish_reason is None
+    with ThreadPoolExecutor(3) as pool:
+        for speech in pool.map(lambda _: starter.say(TEXT, seed=2), range(3)):
+            np.testing.assert_array_equal(speech.samples, wanted)
+
+
+def test_seeds_differ_and_no_seed_varies(starter):
+    takes = [
+        starter.say("Hello there.", seed=seed).samples.tobytes() for seed in (0, 1, None, None)
+    ]
+    assert len(set(takes)) == 4
+
+
+def test_reaching_the_budget_is_reported(starter, monkeypatch):
+    jobs = Request.jobs
+    monkeypatch.setattr(
+        Request, "jobs", lambda *args: [replace(job, max_frames=5) for job in jobs(*args)]
+    )
+    speech, stream = starter.say(TEXT), starter.stream(TEXT)
+    assert (speech.finish_reason, len(speech.samples)) == ("length", 5 * 1920)
+    assert (sum(map(len, stream)), stream.finish_reason) == (5 * 1920, "length")
+
+
+def test_mistakes_are_raised_before_any_audio(starter):
+    with pytest.raises(TimbrelError, match="Greek script"):
+        starter.stream("Δεν ήξερα")
+    with pytest.raises(TimbrelError, match=r"texts\[1\].*empty"):
+        starter.say_many(["Fine.", ""])
+    assert starter.say_many([]) == []
+
+
+@pytest.mark.parametrize("extension", ["wav", "FLAC", "mp3", "ogg", "opus"])
+def test_every_format_is_written(starter, tmp_path, extension):
+    speech = starter.say("Hello.", seed=0)
+    speech.save(tmp_path / f"out.{extension}")
+    samples, rate = soundfile.read(tmp_path / f"out.{extension}")
+    assert (rate, len(samples)) == (24_000, len(speech.samples))
+    assert np.corrcoef(samples, speech.samples)[0, 1] > 0.9
