@@ -7,10 +7,10 @@ import torch
 from small_models import random_lesson, small_config, small_model
 
 from timbrel import TimbrelError
+from timbrel.nn.ranks import Ranks
 from timbrel.training.config import Machine
 from timbrel.training.learner import Learner
 from timbrel.training.optimiser import make_optimisers, orthogonalise
-from timbrel.training.ranks import Ranks
 from timbrel.training.update import guarded_update
 from timbrel.training.validation import check_text_is_wired
 

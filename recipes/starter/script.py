@@ -11,7 +11,7 @@ FILELISTS = (
     "libritts_train_clean_100_audiopath_text_sid_shorterthan10s_atleast5min_train_filelist.txt",
     "ljs_audiopaths_text_sid_train_filelist.txt",
 )
-PLAIN_SENTENCE = re.compile(r"[A-Za-z][A-Za-z ,;:'?!.-]{5,109}")
+PLAIN_SENTENCE = re.compile(r"[A-Za-z][A-Za-z ,;:'?!.-]{5,}")
 # The teacher would expand these in its own way, and the text would no longer match the audio.
 ABBREVIATION = re.compile(r"\b(?:[A-Z]{2,}|Mr|Mrs|Dr|St|[A-HJ-Z]\.)|\.\s*[a-z]|[a-z]\.[A-Za-z]")
 NUMBER_WORDS = """
@@ -29,18 +29,19 @@ def sentence_key(text: str) -> str:
     return " ".join(re.findall(r"[a-z']+", text.lower()))
 
 
-def read_prose(sources: Path) -> list[str]:
+def read_prose(sources: Path, longest: int) -> list[str]:
     lines = [
         line for name in FILELISTS for line in (sources / name).read_text("utf-8").splitlines()
     ]
     texts = {line.split("|")[1].replace('"', "").strip() for line in lines}
-    return sorted(t for t in texts if PLAIN_SENTENCE.fullmatch(t) and not ABBREVIATION.search(t))
+    plain = (t for t in texts if PLAIN_SENTENCE.fullmatch(t) and not ABBREVIATION.search(t))
+    return sorted(text for text in plain if len(text) <= longest)
 
 
 def lines_to_read(sources: Path, excluded: set[str], seed: int) -> Iterator[str]:
     """An endless seeded script, with no line whose key is in `excluded`."""
     rng = random.Random(seed)
-    prose = read_prose(sources)
+    prose = read_prose(sources, longest=110)
     counts = Counter(word for text in prose for word in re.findall(r"\b[a-z]{2,}\b(?!')", text))
     words = sorted(counts)
     # Flattened frequencies favour short content words, whose consonant clusters prose seldom has.

@@ -6,8 +6,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeVar
 
-import torch
-
 from timbrel.data.clip import Clip, Entry, Skip
 from timbrel.data.codes import codebooks_come_first
 from timbrel.data.cutting import Cutter
@@ -20,9 +18,9 @@ from timbrel.data.parts import Part, in_parts, part_key
 from timbrel.data.report import Report
 from timbrel.data.sources.layout import Source, read_manifest
 from timbrel.data.survey import Survey, fingerprint, require_text, survey
-from timbrel.data.team import Team
 from timbrel.data.workspace import Job, Workspace
 from timbrel.errors import TimbrelError
+from timbrel.nn.ranks import Ranks
 
 
 class Preparation:
@@ -31,12 +29,11 @@ class Preparation:
         source: Source,
         workspace: Workspace,
         options: Options,
-        team: Team,
-        device: torch.device,
+        ranks: Ranks,
     ) -> None:
         self._source, self._workspace, self._options = source, workspace, options
-        self._team, self._device = team, device
-        self._report = Report(quiet=not team.leads)
+        self._ranks = ranks
+        self._report = Report(quiet=not ranks.leads)
         self._english = EnglishEvidence()
         # A stray clip without text among transcribed ones is listed, not given to Whisper unasked.
         self._transcribes = options.transcribe or not (
@@ -44,26 +41,26 @@ class Preparation:
         )
 
     def run(self) -> DatasetInfo:
-        workspace, team = self._workspace, self._team
+        workspace, ranks = self._workspace, self._ranks
         found = self._survey()
         job = Job(source=self._source.location, source_digest=found.digest, options=self._options)
         workspace.check_owner(job)
         # The leader decides each branch, as machines may see new files at different moments.
-        if team.as_leader_says(workspace.finished(self._digest(found)) is not None):
+        if ranks.as_leader_says(workspace.finished(self._digest(found)) is not None):
             self._report.say("This dataset is already prepared.")
             workspace.discard_work()  # which a kill at the last moment leaves behind
         else:
-            with workspace.claimed(job) if team.leads else nullcontext():
+            with workspace.claimed(job) if ranks.leads else nullcontext():
                 needs_cutting = bool(found.to_cut) and not workspace.cut_manifest.exists()
-                if team.as_leader_says(needs_cutting):
+                if ranks.as_leader_says(needs_cutting):
                     self._cut(found)
                 digest = self._digest(found)
                 parts = self._encode(found)
-                team.wait()
-                if team.leads:
+                ranks.wait()
+                if ranks.leads:
                     with self._report.progress("Packing", None):
                         pack(parts, workspace, self._options, digest)
-                team.wait()
+                ranks.wait()
         info = Dataset(workspace.folder).info
         self._report.summarise(info, workspace, guessed_language=self._english.texts > 0)
         return info
@@ -84,17 +81,17 @@ class Preparation:
                     yield place, entry
 
         self._report.say(f"Recordings that are long or have no transcript: {len(found.to_cut):,}.")
-        cutter = Cutter(self._options, self._workspace, self._device)
+        cutter = Cutter(self._options, self._workspace, self._ranks.device)
         with self._report.progress("Cutting and transcribing", len(found.to_cut)) as advance:
             for number, (place, clip) in enumerate(_counted(recordings(), advance)):
-                if self._team.owns(number):
+                if self._ranks.owns(number):
                     cutter.cut(
                         clip, place, self._language(clip) if clip.text else clip.language or "und"
                     )
-        self._team.wait()
-        if self._team.leads:
+        self._ranks.wait()
+        if self._ranks.leads:
             cutter.write_manifest(recordings())
-        self._team.wait()
+        self._ranks.wait()
 
     def _encode(self, found: Survey) -> list[Part]:
         def entries() -> Iterator[Entry]:
@@ -107,12 +104,12 @@ class Preparation:
             if isinstance(entry, Clip) and not entry.language:
                 self._english.add(entry.text)
         transposed = codebooks_come_first(found.code_files, self._options.spec)
-        encoder = Encoder(self._options, self._device, transposed)
+        encoder = Encoder(self._options, self._ranks.device, transposed)
         parts, reused = [], 0
         with self._report.progress("Encoding", total) as advance:
             for number, clips in enumerate(in_parts(map(self._with_defaults, entries()))):
                 parts.append(Part(self._workspace.work, number))
-                if not self._team.owns(number):
+                if not self._ranks.owns(number):
                     advance(len(clips))
                 elif parts[-1].has_key(key := part_key(clips, self._options)):
                     advance(len(clips))

@@ -1,6 +1,7 @@
 """From a source of recordings to a packed dataset."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -11,10 +12,12 @@ from timbrel.data.labels import Named, parse_emotions, parse_traits, plain_text
 from timbrel.data.options import Options, choose_codec, parse_keep
 from timbrel.data.preparation import Preparation
 from timbrel.data.sources.layout import open_source
-from timbrel.data.team import join_team
 from timbrel.data.workspace import Workspace
-from timbrel.errors import TimbrelError
+from timbrel.errors import TimbrelError, check_threads
+from timbrel.nn.ranks import join_ranks
 from timbrel.text.languages import canonical_language
+
+_PATIENCE = timedelta(days=14)  # for the slowest share of the work
 
 
 def prepare(
@@ -42,8 +45,7 @@ def prepare(
     """
     if not 2 <= max_seconds < float("inf"):
         raise TimbrelError(f"--max-seconds must be a number from 2 up, not {max_seconds}.")
-    if threads is not None and threads < 1:
-        raise TimbrelError(f"--threads must be at least 1, not {threads}.")
+    check_threads(threads)
     try:
         named_codec = find_codec(codec) if codec else None
     except TimbrelError as error:
@@ -71,10 +73,9 @@ def prepare(
         torch.set_num_threads(threads)
     workspace = Workspace(Path(output).expanduser())
     try:
-        with join_team() as team:
-            where = team.device(device)
+        with join_ranks(device, _PATIENCE) as ranks:
             opened = open_source(source, options.use_codes, include)
-            return Preparation(opened, workspace, options, team, where).run()
+            return Preparation(opened, workspace, options, ranks).run()
     except OSError as error:
         raise TimbrelError(
             f"{output} could not be written ({error}). Free some space or put that right, then run "

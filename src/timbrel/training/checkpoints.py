@@ -15,10 +15,11 @@ from timbrel.errors import TimbrelError
 from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
 from timbrel.models.weights import save_weights
 from timbrel.nn.loading import read_tensors, write_tensors
+from timbrel.nn.ranks import Ranks
 from timbrel.storage import Settings, atomic, read_settings, write_settings
 from timbrel.text.lexicon import Lexicon
 from timbrel.training.config import Recipe
-from timbrel.training.ranks import Ranks, shard_like, whole
+from timbrel.training.sharding import shard_like, whole
 
 RUN_FILE, PROGRESS_FILE, OPTIMISER_FILE = "run.json", "progress.json", "optimiser.safetensors"
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import torch
 from torch import Tensor
+from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.parallel import DistributedDataParallel
@@ -15,10 +16,10 @@ from timbrel.errors import TimbrelError
 from timbrel.models.rows import Lesson
 from timbrel.models.speech_model import Batch, SpeechModel
 from timbrel.nn.attention import use_plain_attention
-from timbrel.nn.devices import fast_dtype
+from timbrel.nn.devices import fast_dtype, is_out_of_memory
+from timbrel.nn.ranks import Ranks
 from timbrel.training.config import Machine
 from timbrel.training.packing import pack
-from timbrel.training.ranks import Ranks
 
 KERNELS = {
     "flash": SDPBackend.FLASH_ATTENTION,
@@ -50,9 +51,9 @@ class Learner:
         model.backbone.recompute_layers = machine.checkpoint_activations
         self._replicas = None
         if self.sharded:
-            for layer in model.backbone.layers:
-                fully_shard(layer)
-            fully_shard(model)
+            mesh = init_device_mesh(ranks.device.type, (ranks.count,))
+            for module in (*model.backbone.layers, model):
+                fully_shard(module, mesh=mesh)
         elif ranks.count > 1:
             self._replicas = DistributedDataParallel(model)
 
@@ -63,6 +64,7 @@ class Learner:
                 and not self.sharded
                 and bool(shutil.which("g++"))
             )
+        self._stance = "default"
         self._train_forward: Callable[[Batch], dict[str, Tensor]] = model
         if self.compiled:
             if ranks.device.type == "cpu" and machine.attention == "auto":
@@ -75,6 +77,8 @@ class Learner:
             stack.enter_context(
                 torch.autocast(self.ranks.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
             )
+            if self.compiled:
+                stack.enter_context(torch.compiler.set_stance(self._stance))
             if self._kernel is not None:
                 stack.enter_context(sdpa_kernel(self._kernel))
             yield
@@ -95,6 +99,16 @@ class Learner:
                 ).backward()
             results.append({name: value.detach() for name, value in losses.items()})
         return results[: len(pieces)]
+
+    def warm_up(self, pieces: list[Batch]) -> None:
+        """Compile for these shapes. Later pieces that need other kernels run uncompiled."""
+        self._stance = "default"
+        try:
+            self.run(pieces, 0.0)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):  # which the first update will meet again, and handle
+                raise
+        self._stance = "eager_on_recompile"
 
     def average_gradients(self) -> None:
         """Under DDP, ranks first accumulate alone, so that one can fail and hang no other."""

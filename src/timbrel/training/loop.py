@@ -22,6 +22,7 @@ from timbrel.training.update import guarded_update
 from timbrel.training.validation import validate
 
 LOG_EVERY = 10  # steps
+WARM_UP_BATCHES = 4
 MOST_STEPS_BETWEEN_VALIDATIONS = 2000
 
 
@@ -65,11 +66,13 @@ class Loop:
         return self.progress
 
     def _warm_up(self) -> None:
-        """Compiled kernels depend on the first shapes seen, so each start shows the same ones."""
+        """Compile on the same batches at every start, so a resumed run has the same kernels."""
         if self.learner.compiled:
-            lessons = self.sampler.lessons(self._share(self.sampler.epoch(0)[0]))
-            pieces = pack(lessons, self.learner.piece_rows, np.random.default_rng(0))
-            self.learner.run([batch for batch, _ in pieces], 0.0)
+            self.report.say("Compiling the model, which takes a minute or two.")
+            for items in self.sampler.epoch(0)[:WARM_UP_BATCHES]:
+                lessons = self.sampler.lessons(self._share(items))
+                pieces = pack(lessons, self.learner.piece_rows, np.random.default_rng(0))
+                self.learner.warm_up([batch for batch, _ in pieces])
 
     def _take_step(self, items: Items, stop: threading.Event) -> None:
         updated = self._update(items)

@@ -15,6 +15,7 @@ from timbrel.errors import TimbrelError, check_threads
 from timbrel.models.prompt import PromptFormat
 from timbrel.models.speech_model import SpeechModel
 from timbrel.models.weights import load_model
+from timbrel.nn.ranks import Ranks, join_ranks
 from timbrel.synthesiser import Synthesiser
 from timbrel.text.lexicon import Lexicon
 from timbrel.training.checkpoints import RunFolder, RunIdentity
@@ -23,7 +24,6 @@ from timbrel.training.corpus import Corpus
 from timbrel.training.learner import Learner
 from timbrel.training.loop import Loop
 from timbrel.training.new_model import configure_model
-from timbrel.training.ranks import Ranks, join_ranks
 from timbrel.training.report import Report
 from timbrel.training.sampler import Sampler
 from timbrel.training.validation import check_text_is_wired

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from timbrel.errors import TimbrelError
 from timbrel.models.rows import Lesson
+from timbrel.nn.devices import is_out_of_memory
 from timbrel.training.learner import Learner
 from timbrel.training.packing import pack
-from timbrel.training.ranks import whole
+from timbrel.training.sharding import whole
 
 NON_FINITE_LOSS, NON_FINITE_GRADIENTS, OUT_OF_MEMORY = (
     "non-finite loss",
@@ -88,7 +89,7 @@ def guarded_update(
         for optimiser in optimisers:
             optimiser.step()
     except RuntimeError as error:
-        if not _is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         # Half an update cannot be undone, so the run goes back to its last checkpoint.
         raise TimbrelError(f"The optimiser ran out of memory. {MEMORY_REMEDY}") from None
@@ -104,7 +105,7 @@ def _accumulate(
     try:
         results = learner.run([batch for batch, _ in pieces], weight)
     except (RuntimeError, MemoryError) as error:
-        if not _is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         if learner.sharded:  # the other ranks wait inside a collective and cannot be told
             raise TimbrelError(f"Out of memory under FSDP. {MEMORY_REMEDY}") from None
@@ -125,10 +126,3 @@ def _shrink_pieces(learner: Learner, lessons: list[Lesson]) -> None:
         min(learner.piece_rows, sum(len(lesson.rows.ids) for lesson in lessons)) // 2
     )
     torch.cuda.empty_cache()
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # The CPU allocator raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(
-        error
-    )

@@ -1,14 +1,14 @@
-"""The processes of one run under torchrun, and how they agree. One process alone is the same."""
+"""The processes that torchrun started, and how they agree. One process alone works the same."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
-from torch import Tensor, distributed
-from torch.distributed.tensor import DTensor, distribute_tensor
+from torch import distributed
 
 from timbrel.errors import TimbrelError
 from timbrel.nn.devices import choose_device
@@ -24,8 +24,12 @@ class Ranks:
 
     @property
     def leads(self) -> bool:
-        """Whether this is the process that writes files and reports."""
+        """Whether this is the process that writes shared files and reports."""
         return self.rank == 0
+
+    def owns(self, number: int) -> bool:
+        """Whether the numbered piece of work falls to this rank."""
+        return number % self.count == self.rank
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
@@ -33,6 +37,12 @@ class Ranks:
         if self.count > 1:
             distributed.all_gather_object(values, value)
         return values
+
+    def wait(self) -> None:
+        self.gather(None)
+
+    def as_leader_says(self, answer: bool) -> bool:
+        return self.gather(answer)[0]
 
     @contextmanager
     def together(self) -> Iterator[None]:
@@ -47,34 +57,22 @@ class Ranks:
 
 
 @contextmanager
-def join_ranks(device_name: str | None) -> Iterator[Ranks]:
+def join_ranks(device_name: str | None, patience: timedelta | None = None) -> Iterator[Ranks]:
+    """`patience` is how long a rank waits for the others. If one dies, they are told at once."""
     device = choose_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Ranks(0, 1, device)
         return
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        if device.index is None:
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
         torch.cuda.set_device(device)
     ours = not distributed.is_initialized()
-    if ours:
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if ours:  # Agreeing on the CPU never makes a GPU wait.
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        distributed.init_process_group(backend, timeout=patience)
     try:
         yield Ranks(distributed.get_rank(), distributed.get_world_size(), device)
     finally:
         if ours:
             distributed.destroy_process_group()
-
-
-def whole(tensor: Tensor) -> Tensor:
-    """All of a tensor that FSDP may have sharded. Every rank must call this."""
-    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
-
-
-def shard_like(tensor: Tensor, parameter: Tensor) -> Tensor:
-    """This rank's part of `tensor`, placed as `parameter` is."""
-    tensor = tensor.to(parameter.device, parameter.dtype)
-    if isinstance(parameter, DTensor):
-        return distribute_tensor(
-            tensor.contiguous(), parameter.device_mesh, parameter.placements, src_data_rank=None
-        )
-    return tensor
