@@ -59,19 +59,27 @@ def measure_prepare(
     start = time.perf_counter()
     info = prepare(folder, folder / "dataset", keep="duplicate", device=device, threads=threads)
     taken = time.perf_counter() - start
+    return info.seconds, taken, peak_mebibytes()
+
+
+def peak_mebibytes() -> float:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return info.seconds, taken, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def time_opening(folder: Path, hours: float) -> float:
-    """Seconds to open a dataset of made-up codes and read its last clip."""
+def write_made_up_dataset(folder: Path, hours: float) -> None:
     shape = (MADE_UP_FRAMES, MIMI.default_codebooks)
     codes = np.random.default_rng(0).integers(0, MIMI.codebook_size, shape)
     count = max(1, round(hours * 3600 * MIMI.frame_rate / MADE_UP_FRAMES))
     clips = (Clip(str(n), f"Sentence {n}.", "nobody", "en", "", codes=codes) for n in range(count))
     write_dataset(folder, clips, MIMI, MIMI.default_codebooks)
+
+
+def time_opening(folder: Path, hours: float) -> float:
+    """Seconds to open a dataset of made-up codes and read its last clip."""
+    write_made_up_dataset(folder, hours)
     start = time.perf_counter()
-    Dataset(folder)[count - 1].codes.sum()
+    Dataset(folder)[-1].codes.sum()
     return time.perf_counter() - start
 
 

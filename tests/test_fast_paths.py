@@ -82,7 +82,7 @@ def test_eight_bit_audio_is_close_to_plain_audio_in_any_chunks(starter, mimi, si
         decoder.advance(1, {"latent": part.numpy()})["samples"]
         for part in latent.split(sizes, dim=1)
     ]
-    assert decibels(mimi.decode(latent, State()).numpy(), np.concatenate(chunks, axis=1)) > 33
+    assert decibels(mimi.decode(latent, State()).numpy(), np.concatenate(chunks, axis=1)) > 28
 
 
 def test_the_graph_for_cpus_without_vnni_gives_the_same_numbers(

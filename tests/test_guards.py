@@ -1,7 +1,9 @@
 """One update, with faults injected."""
 
+import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from small_models import random_lesson, small_config, small_model
@@ -11,6 +13,7 @@ from timbrel.nn.ranks import Ranks
 from timbrel.training.config import Machine
 from timbrel.training.learner import Learner
 from timbrel.training.optimiser import make_optimisers, orthogonalise
+from timbrel.training.packing import pack
 from timbrel.training.update import guarded_update
 from timbrel.training.validation import check_text_is_wired
 
@@ -61,6 +64,15 @@ def undisturbed():
 def test_how_a_step_is_carried_out_does_not_change_it(undisturbed, machine):
     update(other := learner(**machine))
     assert_same_gradients(other, undisturbed)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch's compiler needs a C++ compiler")
+def test_a_compiled_step_equals_a_plain_one(undisturbed):
+    compiled = learner(compile=True)
+    compiled.warm_up([batch for batch, _ in pack(LESSONS[:3], 8192, np.random.default_rng(0))])
+    compiled._stance = "fail_on_recompile"  # so that an uncompiled step cannot pass for it
+    update(compiled)
+    assert_same_gradients(compiled, undisturbed)
 
 
 def test_a_non_finite_loss_drops_only_its_piece():

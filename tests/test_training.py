@@ -29,6 +29,7 @@ NOISY = """size = "tiny"
 steps = 60
 batch_frames = 200
 validate_every = 20
+compile = false
 model.backbone.dropout = 0.1
 """
 # With no noise drawn per rank, the number of ranks changes only the order of sums.

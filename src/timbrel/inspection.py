@@ -19,7 +19,10 @@ def info(thing: str | Path | None = None) -> dict[str, Any]:
         return {"kind": "dataset", "path": str(thing)} | Dataset(Path(thing)).info.model_dump(
             mode="json"
         )
-    folder = find_model(thing)
+    try:
+        folder = find_model(thing)
+    except TimbrelError as error:
+        raise TimbrelError(f"{error} A dataset is a folder that `timbrel prepare` wrote.") from None
     config = read_config(folder)
     return {
         "kind": "model",

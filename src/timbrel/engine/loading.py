@@ -68,7 +68,7 @@ def exported_graphs(
         from timbrel.engine.export import export_program
 
         backend = _load_torch_backend(folder, config, "cpu", threads, graphs=False)
-        print("Building this model's fast path (first use only, about a minute).", file=sys.stderr)
+        print("Building this model's fast path (first use only).", file=sys.stderr)
         for program in missing:
             try:
                 with atomic(paths[program]) as partial:

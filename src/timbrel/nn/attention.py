@@ -43,13 +43,13 @@ def locate_rows(
     state.write("count", rows[:, -1:] + 1)
     state.write("cursor", rows)
     positions = rows.float() if positions is None else positions
-    state.write("ring.positions", positions[:, :, None, None])
+    state.write("ring/positions", positions[:, :, None, None])
 
     if visible is None:
         visible = rows[:, :, None] >= rows[:, None, :]
     key_rows, key_positions = rows, positions
     if count is not None:
-        past_positions = state.read("ring.positions")[:, 0, :, 0]
+        past_positions = state.read("ring/positions")[:, 0, :, 0]
         capacity = past_positions.shape[1]
         # The newest row that was written to each place of the ring; negative if none was.
         places = torch.arange(capacity, device=device)
@@ -86,7 +86,7 @@ class Attention(nn.Module):
         self.heads, self.kv_heads = config.heads, config.kv_heads or config.heads
         self.head_width = config.head_width
         self.fused = True  # whether a single pass uses torch's attention kernels
-        self.key_ring, self.value_ring = f"ring.key{index}", f"ring.value{index}"
+        self.key_ring, self.value_ring = f"ring/key{index}", f"ring/value{index}"
         self.q_proj = nn.Linear(config.width, self.heads * self.head_width, bias=False)
         self.k_proj = nn.Linear(config.width, self.kv_heads * self.head_width, bias=False)
         self.v_proj = nn.Linear(config.width, self.kv_heads * self.head_width, bias=False)

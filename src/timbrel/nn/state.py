@@ -5,7 +5,7 @@ commits them. The same layers therefore run in one pass, step by step, in a CUDA
 All zeros is the state of a stream that has not begun. There are two kinds of entry:
 
 - a *carry* [B, ...] is replaced whole;
-- a *ring* `<scope>.ring.<name>` [B, H, capacity, D] takes its update [B, T, H, D] at the indices
+- a *ring* `<scope>.ring/<name>` [B, H, capacity, D] takes its update [B, T, H, D] at the indices
   `<scope>.cursor` [B, T].
 
 This file works on NumPy arrays and tensors alike and does not import torch.
@@ -17,7 +17,7 @@ from typing import Any
 
 Arrays = dict[str, Any]
 Layout = dict[str, tuple[list[int], str]]  # name -> (shape of one slot's update, dtype)
-RING, CURSOR = ".ring.", ".cursor"
+RING, CURSOR = "ring/", "cursor"
 
 
 @dataclass
