@@ -20,10 +20,15 @@ def timbrel(*arguments, text=None, flags=(), **environment):
     )
 
 
+def imported(result):
+    return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
 def test_help_imports_nothing_heavy():
     result = timbrel("--help", flags=["-X", "importtime"])
     assert all(command in result.stdout for command in ("say", "prepare", "train", "info"))
-    assert "numpy" not in result.stderr
+    assert "cyclopts" in imported(result)
+    assert not imported(result) & {"numpy", "pydantic", "torch"}
 
 
 def test_info_describes_the_starter():
@@ -58,9 +63,8 @@ def test_the_second_use_needs_neither_the_network_nor_torch(tmp_path):
         *arguments, flags=["-X", "importtime"], HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path)
     )
     assert result.returncode == 0, result.stderr
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "onnxruntime" in imported
-    assert not imported & {"torch", "huggingface_hub"}
+    assert "onnxruntime" in imported(result)
+    assert not imported(result) & {"torch", "huggingface_hub"}
     assert 0.3 < soundfile.info(tmp_path / "hello.wav").duration < 2
 
 

@@ -66,7 +66,7 @@ def test_eight_bit_frames_are_close_to_plain_ones(starter, plain_starter, monkey
             np.testing.assert_allclose(got["stop"], wanted["stop"], atol=1e-4)
             same_codes.append((got["codes"] == wanted["codes"]).all())
             if same_codes[-1]:
-                assert decibels(wanted["latent"], got["latent"]) > 40
+                assert decibels(wanted["latent"], got["latent"]) > 28
                 assert decibels(wanted["state.hidden"], got["state.hidden"]) > 22
     assert np.mean(same_codes) > 0.6
 

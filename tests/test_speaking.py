@@ -80,6 +80,12 @@ def test_reaching_the_budget_is_reported(starter, monkeypatch):
     assert (sum(map(len, stream)), stream.finish_reason) == (5 * 1920, "length")
 
 
+def test_an_eager_stop_cannot_drop_most_of_the_text(starter, monkeypatch):
+    usual = starter.say(TEXT, seed=0).seconds
+    monkeypatch.setattr("timbrel.engine.engine.STOP_PROBABILITY", -1)
+    assert 0.55 * usual < starter.say(TEXT, seed=0).seconds < usual
+
+
 def test_mistakes_are_raised_before_any_audio(starter):
     with pytest.raises(TimbrelError, match="Greek script"):
         starter.stream("Δεν ήξερα")

@@ -16,8 +16,10 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-for order, command in enumerate((say, prepare, train, info)):
-    app.command(command, sort_key=order)
+app.command(say, sort_key=0)
+app.command(prepare, sort_key=1)
+app.command(train, sort_key=2)
+app.command(info, sort_key=3)
 
 
 def main() -> None:

@@ -28,6 +28,7 @@ class Job:
     rows: Rows
     sampling: Sampling
     seed: tuple[int, ...]
+    min_frames: int  # at least 1
     max_frames: int
 
 
@@ -96,7 +97,7 @@ class Engine:
 
     def _admit(self, index: int, job: Job, slots: Slots, slot: int) -> _Stream:
         rows = job.rows
-        prompt = {
+        prompt: HostArrays = {
             "ids": rows.ids,
             "positions": rows.positions,
             "two_way": np.arange(len(rows.ids)) < rows.two_way,
@@ -110,7 +111,7 @@ class Engine:
     def _receive(self, stream: _Stream, frame: HostArrays, slot: int) -> Chunk | None:
         """Add the slot's new frame to its stream, and decode if a chunk is due."""
         reason: FinishReason | None = None
-        if stream.frames and frame["stop"][slot] > STOP_PROBABILITY:
+        if stream.frames >= stream.job.min_frames and frame["stop"][slot] > STOP_PROBABILITY:
             reason = "stop"
         elif stream.frames == stream.job.max_frames:
             reason = "length"

@@ -83,7 +83,11 @@ class _Rewriter:
 def quantise(model: ir.Model, part: str, signed: bool) -> None:
     """Round the matrices of the modules whose path contains `part`, to signed or unsigned bytes."""
     # Transposed and sliced weights become constants of their own.
-    fold_constants(model, should_fold=lambda node: node.op_type in ("Transpose", "Gather"))
+    fold_constants(
+        model,
+        output_size_limit=2**31,
+        should_fold=lambda node: node.op_type in ("Transpose", "Gather"),
+    )
     model.graph.opset_imports["com.microsoft"] = 1
     rewriter = _Rewriter(model.graph, part, signed)
     for node in list(model.graph):

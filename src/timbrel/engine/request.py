@@ -20,6 +20,8 @@ MAX_CHARACTERS = 100_000
 LARGEST_TRAIT = 65_504  # the most that a dataset can store
 # A piece may take this many times its expected frames, and a few more, before it is cut off.
 LENGTH_ALLOWANCE, SPARE_FRAMES = 1.4, 8
+# Nor may it stop before this share of them: a pause between sentences is not the end.
+SHORTEST_SHARE = 0.75
 Weights = str | Mapping[str, float]
 
 
@@ -72,16 +74,18 @@ class Request:
         if not (pieces := split_text(spoken, config.piece_characters)):
             raise TimbrelError("The text is empty, or has no words. Give something to say.")
         seed = secrets.randbits(63) if self._seed is None else self._seed
-        requests = (self._prompts.request(piece, self._delivery) for piece in pieces)
-        return [
-            Job(
-                rows,
-                self._sampling,
-                (seed, number),
-                math.ceil(LENGTH_ALLOWANCE * frames) + SPARE_FRAMES,
-            )
-            for number, (rows, frames) in enumerate(requests)
-        ]
+        return [self._job(piece, (seed, number)) for number, piece in enumerate(pieces)]
+
+    def _job(self, piece: str, seed: tuple[int, int]) -> Job:
+        rows, expected = self._prompts.request(piece, self._delivery)
+        fewest = max(1, math.floor(SHORTEST_SHARE * expected) - 2)
+        return Job(
+            rows,
+            self._sampling,
+            seed,
+            fewest,
+            math.ceil(LENGTH_ALLOWANCE * expected) + SPARE_FRAMES,
+        )
 
 
 def _read_delivery(prompts: PromptFormat, options: Options) -> Delivery:

@@ -17,7 +17,8 @@ def fit_timing(
     average = lengths.sum() / counts.sum()
     durations = np.full(vocabulary, average)
     weighted = counts / lengths[:, None]  # the error of a sum grows with its length
-    pull = np.eye(vocabulary) * 5.0  # towards the average, for ids that are seldom seen
+    # Seldom seen ids are pulled towards the average; less so in a corpus to be learnt by heart.
+    pull = np.eye(vocabulary) * min(5.0, len(texts) / 100)
     for _ in range(3):
         stretch = np.bincount(speaker_of, lengths) / np.bincount(speaker_of, counts @ durations)
         target = weighted.T @ (lengths / stretch[speaker_of]) + pull.sum(axis=1) * average

@@ -41,8 +41,8 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, geometry: Geometry, state: State | None) -> Tensor:
         x = x + self.dropout(self.mixer(self.mixer_norm(x), geometry, state or State()))
-        refined: Tensor = self.dropout(self.mlp(self.mlp_norm(x)))
-        return x + refined
+        output: Tensor = x + self.dropout(self.mlp(self.mlp_norm(x)))
+        return output
 
 
 class Transformer(nn.Module):

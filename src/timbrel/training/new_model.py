@@ -1,5 +1,7 @@
 """The config of a new model: an architecture, and what its corpus teaches it to read."""
 
+from typing import Any
+
 import numpy as np
 
 from timbrel.errors import TimbrelError
@@ -46,7 +48,7 @@ def configure_model(
         piece_characters=int(np.clip(usual_limit, SHORTEST_PIECE_LIMIT, LONGEST_PIECE_LIMIT)),
     )
     drawn = min(architecture.head.drawn_codebooks, corpus.codebooks)
-    parts = dict(architecture) | {
+    parts: dict[str, Any] = dict(architecture) | {
         "head": architecture.head.model_copy(update={"drawn_codebooks": drawn})
     }
     return ModelConfig(

@@ -48,7 +48,8 @@ def _collate(lines: list[list[Lesson]], length: int, rng: np.random.Generator) -
     ids[:, 0] = 0
     positions, two_way = np.zeros(total, np.float32), np.zeros(total, bool)
     owner = np.full(total, len(lessons), np.int64)
-    scored, ends = [], []
+    scored: list[np.ndarray] = []
+    ends: list[int] = []
     for line_number, line in enumerate(lines):
         end = line_number * length
         for lesson in line:

@@ -139,13 +139,14 @@ def _exclusive(folder: Path) -> Iterator[None]:
 def _training_mode(device: torch.device) -> Iterator[None]:
     """Set torch's process-wide switches for a run, and put them back after it."""
     deterministic = torch.are_deterministic_algorithms_enabled()
-    fills = torch.utils.deterministic.fill_uninitialized_memory
+    switches: Any = torch.utils.deterministic
+    fills = switches.fill_uninitialized_memory
     if device.type == "cpu":
         torch.use_deterministic_algorithms(True)  # a resumed run must repeat bit for bit
-        torch.utils.deterministic.fill_uninitialized_memory = False
+        switches.fill_uninitialized_memory = False
     try:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             yield
     finally:
         torch.use_deterministic_algorithms(deterministic)
-        torch.utils.deterministic.fill_uninitialized_memory = fills
+        switches.fill_uninitialized_memory = fills
