@@ -11,6 +11,7 @@ FILELISTS = (
     "libritts_train_clean_100_audiopath_text_sid_shorterthan10s_atleast5min_train_filelist.txt",
     "ljs_audiopaths_text_sid_train_filelist.txt",
 )
+TEST_CLIP = re.compile(r"LJ001-00(0\d|1[0-2])")  # the LJ Speech clips kept for testing
 PLAIN_SENTENCE = re.compile(r"[A-Za-z][A-Za-z ,;:'?!.-]{5,}")
 # The teacher would expand these in its own way, and the text would no longer match the audio.
 ABBREVIATION = re.compile(r"\b(?:[A-Z]{2,}|Mr|Mrs|Dr|St|[A-HJ-Z]\.)|\.\s*[a-z]|[a-z]\.[A-Za-z]")
@@ -33,7 +34,9 @@ def read_prose(sources: Path, longest: int) -> list[str]:
     lines = [
         line for name in FILELISTS for line in (sources / name).read_text("utf-8").splitlines()
     ]
-    texts = {line.split("|")[1].replace('"', "").strip() for line in lines}
+    texts = {
+        line.split("|")[1].replace('"', "").strip() for line in lines if not TEST_CLIP.search(line)
+    }
     plain = (t for t in texts if PLAIN_SENTENCE.fullmatch(t) and not ABBREVIATION.search(t))
     return sorted(text for text in plain if len(text) <= longest)
 
