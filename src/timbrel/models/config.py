@@ -12,7 +12,7 @@ SCALE = ".row_scale"  # ends the name of the scales of a matrix that is stored i
 
 
 class Sampling(Settings):
-    temperature: float = Field(0.6, ge=0, le=100)  # 0 is greedy
+    temperature: float = Field(0.4, ge=0, le=100)  # 0 is greedy
     top_k: int = Field(20, ge=0)  # 0 keeps every code
     top_p: float = Field(1.0, gt=0, le=1)
     repetition_penalty: float = Field(1.0, ge=0.01, le=100)
