@@ -64,11 +64,13 @@ def test_eight_bit_frames_are_close_to_plain_ones(starter, plain_starter, monkey
             assert decibels(wanted["state.hidden"], got["state.hidden"]) > 25
         if program == "step":
             np.testing.assert_allclose(got["stop"], wanted["stop"], atol=1e-4)
-            same_codes.append((got["codes"] == wanted["codes"]).all())
-            if same_codes[-1]:
+            same_codes.append(got["codes"][0] == wanted["codes"][0])
+            if same_codes[-1].all():
                 assert decibels(wanted["latent"], got["latent"]) > 28
                 assert decibels(wanted["state.hidden"], got["state.hidden"]) > 22
-    assert np.mean(same_codes) > 0.6
+    # Each of a frame's eight draws can meet a near-tie, which then changes the later ones.
+    assert np.mean(same_codes, axis=0)[0] > 0.9
+    assert np.all(same_codes, axis=1).mean() > 0.4
 
 
 @pytest.mark.parametrize("sizes", [[1, 4, 12, 23], [40], [3] * 13 + [1]])

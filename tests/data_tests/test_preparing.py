@@ -227,10 +227,11 @@ def test_a_full_disk_is_reported_and_loses_nothing(source, out, undisturbed, mon
 
 
 def test_an_edit_after_an_interruption_is_not_missed(source, out, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt  # A background job ignores the signal itself.
+
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "timbrel.data.preparation.pack", lambda *_: signal.raise_signal(signal.SIGINT)
-        )
+        patch.setattr("timbrel.data.preparation.pack", interrupt)
         with pytest.raises(KeyboardInterrupt):
             prepare(source, out, codec="mimi")
     write(source, source.read_text().replace("the clip 70.", "the mended one."))
