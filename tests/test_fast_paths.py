@@ -99,6 +99,25 @@ def test_the_graph_for_cpus_without_vnni_gives_the_same_numbers(
     np.testing.assert_array_equal(unsigned["state.hidden"], usual["state.hidden"])
 
 
+def test_a_slots_step_is_the_same_to_the_bit_alone_and_in_a_batch(starter, monkeypatch):
+    """A last-bit difference seldom reaches the audio, so it is looked for where it begins."""
+    run, compared = starter.engine.backend.run, []
+
+    def compare(program, inputs):
+        outputs = run(program, inputs)
+        for slot in range(len(inputs["uniforms"])) if program == "step" else ():
+            own = {name: value[slot : slot + 1] for name, value in inputs.items()}
+            alone = run(program, own | {"ranks": inputs["ranks"]})
+            names = alone.keys() - {"stop"}  # which is only compared with a threshold
+            compared.extend(np.array_equal(alone[n][0], outputs[n][slot]) for n in names)
+        return outputs
+
+    monkeypatch.setattr(starter.engine.backend, "run", compare)
+    starter.say_many([TEXT, "No.", "Perhaps tomorrow, or the day after."], seed=0)
+    assert compared
+    assert all(compared)
+
+
 class ReplayOnCpu(GraphBackend):
     """Stands in for the capture alone: like a graph, it reuses its input and output tensors."""
 

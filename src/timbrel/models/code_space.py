@@ -61,8 +61,9 @@ class CodeSpace(nn.Module):
 
     def embed(self, codes: Tensor) -> Tensor:
         """A frame's leading codes [..., k] -> its semantic vector and acoustic sum [..., 2 D]."""
-        vectors = self.look_up(codes)
-        return torch.cat([vectors[..., 0, :], vectors[..., 1:, :].sum(dim=-2)], dim=-1)
+        semantic, *acoustic = self.look_up(codes).unbind(dim=-2)
+        # One by one: a reduction may choose its order, and so its rounding, by the batch size.
+        return torch.cat([semantic, sum(acoustic, torch.zeros_like(semantic))], dim=-1)
 
     def to_latent(self, semantic: Tensor, acoustic: Tensor) -> Tensor:
         """White vectors [B, D] -> the codec's latent [B, 2 D]."""
