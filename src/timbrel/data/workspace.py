@@ -6,11 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
 from timbrel.data.dataset import ARRAY_FILES, INFO_FILE, Dataset, DatasetInfo
 from timbrel.data.options import Options
 from timbrel.errors import TimbrelError
+from timbrel.locking import claim
 from timbrel.storage import Settings, read_settings, write_settings
 
 JOB_FILE, SKIPPED_FILE, _LOCK_FILE = "prepare.json", "skipped.csv", ".prepare.lock"
@@ -66,11 +65,8 @@ class Workspace:
     @contextmanager
     def claimed(self, job: Job) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.folder / _LOCK_FILE).acquire(blocking=False)
-        except Timeout:
-            raise TimbrelError(f"Another `timbrel prepare` is writing {self.folder}.") from None
-        with lock:
+        busy = f"Another `timbrel prepare` is writing {self.folder}."
+        with claim(self.folder / _LOCK_FILE, busy):
             self.check_owner(job)
             write_settings(job, self.folder / JOB_FILE)
             self.work.mkdir(exist_ok=True)

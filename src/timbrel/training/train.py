@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import torch
 
 from timbrel.codecs.catalogue import load_codec
 from timbrel.engine.torch_backend import TorchBackend
-from timbrel.errors import TimbrelError, check_threads
+from timbrel.errors import check_threads
+from timbrel.locking import claim
 from timbrel.models.prompt import PromptFormat
 from timbrel.models.speech_model import SpeechModel
 from timbrel.models.weights import load_model
@@ -61,7 +61,8 @@ def train(
         folder.begin(identity)
         with ranks.together():
             if ranks.leads:
-                stack.enter_context(_exclusive(folder.folder))
+                busy = f"Another process is training into {folder.folder}. Wait for it, or stop it."
+                stack.enter_context(claim(folder.folder / ".lock", busy))
         _run(corpus, lexicon, recipe, machine, folder, ranks)
     return folder.folder
 
@@ -118,21 +119,6 @@ def _run(
             learner, sampler, folder, report, recipe, machine, steps, progress, record_sample
         ).run()
         report.say(f"Done. {folder.folder} speaks with the weights of step {progress.best_step}.")
-
-
-@contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise TimbrelError(
-            f"Another process is training into {folder}. Wait for it, or stop it."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager
