@@ -27,12 +27,12 @@ HERE = Path(__file__).parent
 
 def teacher_through_codec(voice: str, texts: list[str]) -> list[Samples]:
     sys.path.insert(0, str(HERE.parent / "recipes" / "starter"))
-    from teach import load_teacher, read_line
+    from teach import Teacher
 
-    teacher, codec = load_teacher(voice, threads=0), load_codec(MIMI.name)
+    teacher, codec = Teacher(voice, threads=0), load_codec(MIMI.name)
     clips = []
     for text in texts:
-        audio = normalise_loudness(soxr.resample(*read_line(teacher, text), MIMI.sample_rate))
+        audio = normalise_loudness(soxr.resample(*teacher.read(text), MIMI.sample_rate))
         codes = codec.encode(torch.from_numpy(audio)[None], MIMI.default_codebooks)
         clips.append(codec.decode(codec.dequantise(codes), State())[0].numpy())
     return clips

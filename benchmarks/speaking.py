@@ -71,9 +71,9 @@ def pocket_tts_stream(name: str, scratch: Path) -> Stream:
 
 def piper_stream(threads: int) -> Stream:
     sys.path.insert(0, str(HERE.parent / "recipes" / "starter"))
-    from teach import load_teacher
+    from teach import load_voice
 
-    piper = load_teacher("linda", threads)
+    piper = load_voice("linda", threads)
     return lambda text, _: (part.audio_float_array for part in piper.synthesize(text))
 
 

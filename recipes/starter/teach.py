@@ -6,38 +6,58 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import soundfile
 from huggingface_hub import hf_hub_download
 from piper import PiperConfig, PiperVoice, SynthesisConfig
+from piper.patch_voice_with_alignment import add_alignment_output
 
 TEACHERS = {"linda": "ljspeech", "john": "john"}
-TRAILING_SILENCE = 0.14  # seconds
-PITCH_RANGE = 1.22  # the frequency ratio that the trait pitch=1 stands for
+LEAD_IN, TRAILING_SILENCE = 0.05, 0.14  # seconds
+AUDIBLE = 0.01  # of the peak
+PITCH_RANGE = 2 ** (4 / 12)  # the frequency ratio that the trait pitch=1 stands for
+# Slower and steadier than Piper's own settings, under which the codec loses more consonants.
+LENGTH_SCALE, NOISE_SCALE = 1.18, 0.3
 
 
-def load_teacher(speaker: str, threads: int = 1) -> PiperVoice:
+def load_voice(speaker: str, threads: int = 1) -> PiperVoice:
     name = TEACHERS[speaker]
     stem = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
-    model, settings = (hf_hub_download("rhasspy/piper-voices", stem + end) for end in ("", ".json"))
+    path, settings = (hf_hub_download("rhasspy/piper-voices", stem + end) for end in ("", ".json"))
+    add_alignment_output(model := onnx.load(path))
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     config = PiperConfig.from_dict(json.loads(Path(settings).read_bytes()))
-    return PiperVoice(onnxruntime.InferenceSession(model, options), config)
+    return PiperVoice(onnxruntime.InferenceSession(model.SerializeToString(), options), config)
 
 
-def read_line(
-    teacher: PiperVoice, text: str, pitch: float = 0, stretch: float = 1
-) -> tuple[np.ndarray, int]:
-    """The audio, with no silence before it, and its sample rate."""
-    # Pitch moves by declaring another sample rate; a longer reading cancels the change of pace.
-    ratio = PITCH_RANGE**pitch
-    style = SynthesisConfig(length_scale=stretch * ratio, noise_scale=0.5, noise_w_scale=0.6)
-    audio = np.concatenate([part.audio_float_array for part in teacher.synthesize(text, style)])
-    rate = round(teacher.config.sample_rate * ratio)
-    audible = np.flatnonzero(np.abs(audio) > 0.01)
-    audio = audio[max(0, audible[0] - rate // 100) : audible[-1] + rate // 50]
-    return np.pad(audio, (0, round(TRAILING_SILENCE * rate))) * 0.9, rate
+class Teacher:
+    def __init__(self, speaker: str, threads: int = 1) -> None:
+        self._voice = load_voice(speaker, threads)
+        # Linda's first consonant fades in and loses its burst, unless a pause comes before it.
+        self._opening = [",", " "] if speaker == "linda" else []
+
+    def read(self, text: str, pitch: float = 0, stretch: float = 1) -> tuple[np.ndarray, int]:
+        """The audio of one line, and its sample rate."""
+        # Pitch moves by declaring another sample rate; a longer reading cancels the change of pace.
+        voice, ratio = self._voice, PITCH_RANGE**pitch
+        style = SynthesisConfig(
+            length_scale=LENGTH_SCALE * stretch * ratio,
+            noise_scale=NOISE_SCALE,
+            noise_w_scale=NOISE_SCALE,
+        )
+        phonemes = [phoneme for part in voice.phonemize(text) for phoneme in (*part, " ")][:-1]
+        ids = voice.phonemes_to_ids(self._opening + phonemes)
+        audio, durations = voice.phoneme_ids_to_audio(ids, style, include_alignments=True)
+        audio /= np.abs(audio).max()
+        rate = round(voice.config.sample_rate * ratio)
+        lead_in, opening = round(LEAD_IN * rate), durations[: 2 * len(self._opening) + 1].sum()
+        if opening > 2 * lead_in and np.abs(audio[opening - 2 * lead_in :][:lead_in]).max() < 0.02:
+            audio = audio[opening - lead_in :]  # a true pause, which may begin with a mumble
+        audible = np.flatnonzero(np.abs(audio) > AUDIBLE)
+        audio = np.pad(audio, (lead_in, 0))[audible[0] : lead_in + audible[-1] + rate // 50]
+        return np.pad(audio, (0, round(TRAILING_SILENCE * rate))) * 0.9, rate
 
 
 def read_aloud(
@@ -52,16 +72,16 @@ def read_aloud(
     manifest.touch()
     done = [json.loads(line) for line in manifest.read_text("utf-8").splitlines()]
     seconds = sum(clip["seconds"] for clip in done)
-    teacher = load_teacher(speaker)
+    teacher = Teacher(speaker)
     for number, text in enumerate(lines):
         if seconds >= hours * 3600:
             return
         if number < len(done):
             continue
         rng = random.Random(f"{speaker} {number}")
-        pitch = round(rng.uniform(-1, 1), 2) if varied and rng.random() < 0.15 else 0.0
-        stretch = 1.3 ** rng.uniform(-0.8, 1) if varied and rng.random() < 0.35 else 1.0
-        audio, rate = read_line(teacher, text, pitch, stretch)
+        pitch = round(rng.uniform(-1.1, 1.1), 2) if varied and rng.random() < 0.18 else 0.0
+        stretch = 1.3 ** rng.uniform(-1.2, 1) if varied and rng.random() < 0.35 else 1.0
+        audio, rate = teacher.read(text, pitch, stretch)
         soundfile.write(folder / f"{number}.wav", audio, rate)
         clip = {"audio": f"{number}.wav", "text": text, "speaker": speaker, "language": "en"}
         with manifest.open("a", encoding="utf-8") as out:
