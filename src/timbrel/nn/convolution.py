@@ -78,3 +78,25 @@ class CausalConv(nn.Module):
         if bias is not None:
             converted["bias" if self.taps_after else "linear.bias"] = bias.repeat(self.up)
         return converted
+
+
+class GatedConv(nn.Module):
+    """LFM's mixer: a short causal filter on each channel, with a gate before and after it."""
+
+    def __init__(self, width: int, taps: int, index: int) -> None:
+        super().__init__()
+        self.width, self.taps, self.scope = width, taps, f"conv{index}"
+        self.in_proj = nn.Linear(width, 3 * width, bias=False)
+        self.conv = nn.Conv1d(width, width, taps, groups=width, bias=False)  # holds the filter
+        self.out_proj = nn.Linear(width, width, bias=False)
+
+    def forward(self, x: Tensor, usable: Tensor | None, state: State) -> Tensor:
+        """[B, T, width] -> [B, T, width]. A tap that is not `usable` [B, T, taps] reads zero."""
+        before, after, x = self.in_proj(x).chunk(3, dim=-1)
+        rows = with_history(before * x, self.taps - 1, state.scope(self.scope))
+        rows = windows(rows, self.taps).unflatten(-1, (self.taps, self.width))
+        if usable is not None:
+            rows = rows * usable[..., None]
+        filtered = (rows * self.conv.weight[:, 0].T.contiguous().float()).sum(dim=2)
+        output: Tensor = self.out_proj(after * filtered.to(x.dtype))
+        return output

@@ -39,6 +39,15 @@ class State:
         self.updates[self.prefix + name] = value
 
 
+class CallState(State):
+    """State that ends with the call that made it. Nothing commits it, so a write is read back at
+    once, and attention keeps all its rows [B, T, H, D] in place of a ring."""
+
+    def __init__(self) -> None:
+        kept: Arrays = {}
+        super().__init__(kept, kept)
+
+
 def layout_of(updates: Arrays) -> Layout:
     """What a stream's state holds, learnt from the updates of one call."""
     return {
