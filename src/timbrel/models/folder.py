@@ -10,11 +10,13 @@ from timbrel.storage import read_settings
 from timbrel.text.lexicon import LEXICON_FILE, Lexicon
 
 STARTER = Path(__file__).parent.parent / "starter"
+MODEL_FILES = (CONFIG_FILE, WEIGHTS_FILE, LEXICON_FILE)
+VOICE_FILE = "voice.json"
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def find_model(model: str | Path | None) -> Path:
-    """The folder of `model`: a path, a hub name, or the bundled starter."""
+    """The folder of `model`: a model or a tuned voice by path, a hub name, or the starter."""
     if model is None or (model == "starter" and not Path(model, CONFIG_FILE).is_file()):
         return STARTER
     folder = Path(model).expanduser()
@@ -24,25 +26,23 @@ def find_model(model: str | Path | None) -> Path:
         and HUB_NAME.fullmatch(model)
         and not folder.parent.exists()
     ):
-        folder = _download(model)
-    for name in (CONFIG_FILE, WEIGHTS_FILE):
+        folder = download_model(model)
+    for name in (CONFIG_FILE, VOICE_FILE if (folder / VOICE_FILE).is_file() else WEIGHTS_FILE):
         if not (folder / name).is_file():
             raise TimbrelError(
                 f"{model} is not a model: there is no {folder / name}. "
-                "Name a folder that `timbrel train` wrote, a hub model, or `starter`."
+                "Name a folder that `timbrel train` or `tune` wrote, a hub model, or `starter`."
             )
     return folder
 
 
-def _download(name: str) -> Path:
+def download_model(name: str, revision: str | None = None) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
 
     try:
         # The config comes first, so that another kind of model is refused before its weights load.
-        read_config(Path(hf_hub_download(name, CONFIG_FILE)).parent)
-        return Path(
-            snapshot_download(name, allow_patterns=[CONFIG_FILE, WEIGHTS_FILE, LEXICON_FILE])
-        )
+        read_config(Path(hf_hub_download(name, CONFIG_FILE, revision=revision)).parent)
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(MODEL_FILES)))
     except (OSError, ValueError) as error:
         raise TimbrelError(
             f"{name} is no folder here, and it could not be fetched from the Hugging Face hub "
