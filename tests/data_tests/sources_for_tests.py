@@ -37,9 +37,14 @@ def made_up_codes(seed, frames=20, codebooks=16):
     return np.random.default_rng(seed).integers(0, 2048, (frames, codebooks))
 
 
+def coded_record(text, codes):
+    """With its pitch given, `prepare` has no need of the codec."""
+    return {"text": text, "codes": codes, "trait_pitch": 0}
+
+
 def coded_records(count):
     return [
-        {"text": f"This is the clip {number}.", "codes": made_up_codes(number).tolist()}
+        coded_record(f"This is the clip {number}.", made_up_codes(number).tolist())
         for number in range(count)
     ]
 

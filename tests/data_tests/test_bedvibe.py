@@ -47,8 +47,8 @@ def corpus(tmp_path):
 
 
 def test_each_take_is_imported_once_as_what_it_is(corpus, tmp_path):
-    info = prepare(corpus.parent, tmp_path / "out", codec="mimi")
-    assert (info.clips, info.skipped, info.codebooks, len(info.traits)) == (12, 0, 8, 13)
+    info = prepare(corpus.parent, tmp_path / "out", codec="mimi", traits="pitch=0")
+    assert (info.clips, info.skipped, info.codebooks, len(info.traits)) == (12, 0, 8, 15)
     dataset = Dataset(tmp_path / "out")
     for number, take in enumerate(TAKES):
         speaker, _, emotion, _ = take.lower().split("/")
@@ -86,5 +86,5 @@ def test_a_code_file_is_read_as_weights_only(corpus, tmp_path):
     torch.save(
         {"codes": torch.zeros(8, 9).long(), "x": range(3)}, corpus.parent / f"tokens/{TAKES[0]}.pt"
     )
-    assert prepare(corpus, tmp_path / "out", codec="mimi").clips == 11
+    assert prepare(corpus, tmp_path / "out", codec="mimi", traits="pitch=0").clips == 11
     assert skipped(tmp_path / "out") == {"ann/Greek/angry/0437": "unreadable"}

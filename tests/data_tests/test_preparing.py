@@ -1,4 +1,4 @@
-"""`prepare` from end to end. Ready codes keep most of these tests offline."""
+"""`prepare` from end to end. Ready codes with a given pitch keep most of these tests offline."""
 
 import errno
 import os
@@ -9,6 +9,7 @@ import sys
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from sources_for_tests import (
     MODERN,
     SURPASSED,
     TEXTS,
+    coded_record,
     coded_records,
     made_up_codes,
     read_sheet,
@@ -87,7 +89,10 @@ def test_the_command_passes_labels_for_the_whole_source(source, out, capsys):
     app([str(source), "-o", str(out), "--codec", "mimi", *labels.split()])
     example = Dataset(out)[0]
     assert (example.speaker, example.language) == ("[red]Bo[/]", "de")
-    assert (example.emotions, example.traits) == ({"angry": 0.5}, {"a": -1, "b": 2})
+    assert (example.emotions, example.traits) == (
+        {"angry": 0.5},
+        {"a": -1, "b": 2, "pace": ANY, "pitch": 0},
+    )
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "Speakers: [red]Bo[/]" in printed.err
@@ -98,7 +103,7 @@ def test_a_model_sets_the_codebooks_but_does_not_vouch_for_codes(tmp_path, out, 
     monkeypatch.setattr("timbrel.models.folder.read_config", lambda folder: config)
     write(tmp_path / "model/config.json")
     model = write(tmp_path / "model/model.safetensors").parent
-    records = [{"text": "Hi.", "codes": made_up_codes(0, 20, k).tolist()} for k in (32, 16, 16)]
+    records = [coded_record("Hi.", made_up_codes(0, 20, k).tolist()) for k in (32, 16, 16)]
     source = write_records(tmp_path / "clips.jsonl", records)
     with pytest.raises(TimbrelError, match="--codec"):
         prepare(source, out, model=model)
@@ -148,7 +153,7 @@ def test_bad_clips_are_listed_and_the_rest_kept(tmp_path, out, capsys):
         "wordy": {"text": "=cmd " * 50},
         "huge": {"traits": {"pace": 1e6}},
     }
-    records = [{"id": name, "text": "Hi.", "codes": good} | fault for name, fault in faults.items()]
+    records = [coded_record("Hi.", good) | {"id": name} | fault for name, fault in faults.items()]
     source = write_records(tmp_path / "clips.jsonl", coded_records(2) + records)
     info = prepare(source, out, codec="mimi")
     assert (info.clips, info.skipped) == (2, len(faults))
@@ -271,7 +276,7 @@ def test_memory_does_not_grow_with_the_audio(tmp_path):
         folder = tmp_path / str(clips)
         for number in range(clips):
             np.save(write(folder / f"{number}.npy"), made_up_codes(number, frames=2000))
-        records = [{"text": "Hi.", "codes": f"{number}.npy"} for number in range(clips)]
+        records = [coded_record("Hi.", f"{number}.npy") for number in range(clips)]
         source = write_records(folder / "clips.jsonl", records)
         tracemalloc.start()
         prepare(source, folder / "out", codec="mimi", keep="text-length", threads=1)
@@ -289,7 +294,7 @@ def test_memory_does_not_grow_with_the_audio(tmp_path):
 @pytest.mark.download
 def test_recordings_give_the_codecs_codes_alone_or_in_a_batch(out, tmp_path, monkeypatch):
     codec = load_codec("mimi").compute_in(fast_dtype(torch.device("cpu")))
-    monkeypatch.setattr("timbrel.data.encoding.load_codec", lambda name: codec)
+    monkeypatch.setattr("timbrel.data.decoding.load_codec", lambda name: codec)
     info = prepare(LJSPEECH, out, device="cpu")
     assert (info.speakers, info.languages, info.codebooks) == (["ljspeech"], ["en"], 16)
     monkeypatch.setattr(Encoder, "_batches", lambda self, lengths: [list(lengths)])

@@ -47,6 +47,7 @@ class DatasetInfo(Settings):
     digest: str  # of the contents, so that a resumed run can tell that its data is the same
     skipped_by_reason: dict[str, int] = Field(default_factory=dict)
     source_digest: str = ""  # of what was read, so that `prepare` can tell that it is done
+    measured_traits: list[str] = Field(default_factory=list)  # by `prepare`, not given by the user
 
 
 @dataclass(frozen=True)

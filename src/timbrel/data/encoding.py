@@ -1,29 +1,32 @@
 """From clips to checked codes."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from timbrel.audio.pitch import median_pitch
 from timbrel.audio.reading import UnreadableAudio, decode, duration, resample
 from timbrel.audio.signal import Samples, normalise_loudness
 from timbrel.codecs.base import Codec
-from timbrel.codecs.catalogue import load_codec
 from timbrel.data.checks import check_sound, check_text_fits
 from timbrel.data.clip import BadClip, Clip, Entry, Reason, Skip
 from timbrel.data.codes import checked_codes, read_code_file
+from timbrel.data.decoding import decode_codes, load_fast_codec
 from timbrel.data.options import Options
 from timbrel.data.parts import Encoded
-from timbrel.nn.devices import fast_dtype
 from timbrel.text.normalise import normalise
 
 _GPU_BATCH_SECONDS = 120
-_CPU_CHUNK_FRAMES = 32  # Larger activations go back to the system when freed, and fault in again.
+_EXCERPT_SECONDS = 1.9  # of ready codes, decoded to measure their pitch
 _ALWAYS_DECODED_SECONDS = 60
 
 
@@ -32,6 +35,7 @@ class _Loaded:
     clip: Clip
     sound_hash: str
     samples: Samples  # at the codec's rate and level
+    measures: dict[str, float]
 
 
 class Encoder:
@@ -43,30 +47,54 @@ class Encoder:
         self, entries: Sequence[Entry], advance: Callable[[int], None]
     ) -> list[Encoded | Skip]:
         """One result for each entry, in order."""
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        with _one_task_per_thread() as pool:
             loaded = list(pool.map(self._load, entries))
-        waiting = {at: item for at, item in enumerate(loaded) if isinstance(item, _Loaded)}
-        results = {at: item for at, item in enumerate(loaded) if not isinstance(item, _Loaded)}
-        advance(len(results))
-        for places in self._batches({at: len(item.samples) for at, item in waiting.items()}):
-            batch = [torch.from_numpy(waiting[at].samples) for at in places]
-            # The codec is causal, so padding after a clip cannot reach its frames.
-            padded = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True).to(self._device)
-            codes = self._codec.encode(padded, self._options.codebooks).cpu().numpy()
-            for at, rows in zip(places, codes, strict=True):
-                item = waiting[at]
-                frames = -(-len(item.samples) // self._spec.frame_samples)
-                clip = replace(item.clip, audio=None, codes=rows[:frames])
-                results[at] = Encoded(clip, item.sound_hash)
-            advance(len(places))
+            waiting = {at: item for at, item in enumerate(loaded) if isinstance(item, _Loaded)}
+            results = {at: item for at, item in enumerate(loaded) if not isinstance(item, _Loaded)}
+            unheard = {
+                at: item
+                for at, item in results.items()
+                if isinstance(item, Encoded) and "pitch" not in item.clip.traits
+            }
+            advance(len(results) - len(unheard))
+            if waiting or unheard:
+                codec, run = self._codec, pool.map if self._device.type == "cpu" else map
+                batches = self._batches({at: len(item.samples) for at, item in waiting.items()})
+                groups = [{at: waiting[at] for at in places} for places in batches]
+                for done in chain(
+                    run(partial(self._encode_batch, codec), groups),
+                    run(partial(self._hear_pitch, codec), unheard, unheard.values()),
+                ):
+                    results |= done
+                    advance(len(done))
         return [results[at] for at in range(len(entries))]
 
     @cached_property
     def _codec(self) -> Codec:
-        codec = load_codec(self._spec.name).to(self._device).compute_in(fast_dtype(self._device))
-        if self._device.type == "cpu":
-            codec.chunk_frames = min(codec.chunk_frames, _CPU_CHUNK_FRAMES)
-        return codec
+        return load_fast_codec(self._spec.name, self._device)
+
+    def _encode_batch(self, codec: Codec, batch: dict[int, _Loaded]) -> dict[int, Encoded]:
+        sounds = [torch.from_numpy(item.samples) for item in batch.values()]
+        # The codec is causal, so padding after a clip cannot reach its frames.
+        padded = torch.nn.utils.rnn.pad_sequence(sounds, batch_first=True).to(self._device)
+        codes = codec.encode(padded, self._options.codebooks).cpu().numpy()
+        results = {}
+        for (at, item), rows in zip(batch.items(), codes, strict=True):
+            frames = -(-len(item.samples) // self._spec.frame_samples)
+            clip = replace(item.clip, audio=None, codes=rows[:frames])
+            results[at] = Encoded(clip, item.sound_hash, item.measures)
+        return results
+
+    def _hear_pitch(self, codec: Codec, at: int, ready: Encoded) -> dict[int, Encoded]:
+        codes = np.asarray(ready.clip.codes)
+        frames = round(_EXCERPT_SECONDS * self._spec.frame_rate)
+        middle = codes[max(0, len(codes) - frames) // 2 :][:frames]
+        pitch = self._pitch(decode_codes(codec, middle))
+        return {at: replace(ready, measures=ready.measures | pitch)}
+
+    def _pitch(self, samples: Samples) -> dict[str, float]:
+        hertz = median_pitch(samples, self._spec.sample_rate)
+        return {} if math.isnan(hertz) else {"pitch": hertz}
 
     def _batches(self, lengths: dict[int, int]) -> Iterator[list[int]]:
         # A CPU is faster on one clip at a time, as its activations stay small.
@@ -81,15 +109,16 @@ class Encoder:
         if isinstance(entry, Skip):
             return entry
         try:
-            if not normalise(entry.text, entry.language):
+            if not (characters := len(normalise(entry.text, entry.language))):
                 raise BadClip(Reason.NO_TEXT, "The text has nothing to say.")
-            return self._load_codes(entry) if entry.audio is None else self._load_audio(entry)
+            load = self._load_codes if entry.audio is None else self._load_audio
+            return load(entry, characters)
         except BadClip as error:
             return entry.skip(error.reason, error)
         except UnreadableAudio as error:
             return entry.skip(Reason.UNREADABLE, error)
 
-    def _load_audio(self, clip: Clip) -> _Loaded:
+    def _load_audio(self, clip: Clip, characters: int) -> _Loaded:
         assert clip.audio is not None
         keep = self._options.keep
         # An hour of sound under one sentence is turned down without filling the memory.
@@ -101,16 +130,30 @@ class Encoder:
         ready = normalise_loudness(resample(samples, rate, self._spec.sample_rate))
         if not len(ready):
             raise BadClip(Reason.SILENT, "The recording is empty.")
-        return _Loaded(clip, _hash(samples), ready)
+        pace = characters * rate / len(samples)
+        return _Loaded(clip, _hash(samples), ready, {"pace": pace} | self._pitch(ready))
 
-    def _load_codes(self, clip: Clip) -> Encoded:
+    def _load_codes(self, clip: Clip, characters: int) -> Encoded:
         codes = clip.codes
         if isinstance(codes, Path):
             codes = read_code_file(codes).T if self._codebooks_first else read_code_file(codes)
         checked = checked_codes(codes, self._spec, self._options.fewest_codebooks)
-        check_text_fits(clip.text, len(checked) / self._spec.frame_rate, self._options.keep)
+        seconds = len(checked) / self._spec.frame_rate
+        check_text_fits(clip.text, seconds, self._options.keep)
         stored = checked[:, : self._options.codebooks]
-        return Encoded(replace(clip, codes=stored), _hash(stored))
+        return Encoded(replace(clip, codes=stored), _hash(stored), {"pace": characters / seconds})
+
+
+@contextmanager
+def _one_task_per_thread() -> Iterator[ThreadPoolExecutor]:
+    """A clip's operations are too small to share out, and sharing them can change their sums."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # The workers also set the default for new threads.
 
 
 def _hash(values: np.ndarray) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from timbrel.data.clip import Clip, Entry, Reason, Skip
+from timbrel.data.clip import Clip, Reason, Skip
 from timbrel.data.dataset import DatasetInfo
 from timbrel.data.options import Options
-from timbrel.data.parts import Part
+from timbrel.data.parts import Encoded, Part
 from timbrel.data.spreadsheet import table_writer
+from timbrel.data.traits import TraitScale
 from timbrel.data.workspace import SKIPPED_FILE, Workspace
 from timbrel.data.writer import write_dataset
 from timbrel.errors import TimbrelError
@@ -22,16 +23,17 @@ def pack(
     # One odd clip with few codebooks must not cost every other clip its own.
     widths = Counter(width for part in parts for width in part.widths())
     codebooks = min(widths, key=lambda width: (-widths[width], width), default=options.codebooks)
+    scale = TraitScale(e for e in _compared(parts, codebooks, options) if isinstance(e, Encoded))
     skipped: Counter[str] = Counter()
     first_skip: list[Skip] = []
     staged, skipped_file = workspace.staging(), workspace.folder / SKIPPED_FILE
 
     with table_writer(skipped_file, ["id", "reason", "detail", "origin", "text"]) as add_row:
 
-        def kept(entries: Iterable[Entry]) -> Iterator[Clip]:
+        def kept(entries: Iterable[Encoded | Skip]) -> Iterator[Clip]:
             for entry in entries:
-                if isinstance(entry, Clip):
-                    yield entry
+                if isinstance(entry, Encoded):
+                    yield scale.apply(entry)
                 else:
                     skipped[entry.reason.value] += 1
                     first_skip[:] = first_skip or [entry]
@@ -50,13 +52,14 @@ def pack(
             "skipped": skipped.total(),
             "skipped_by_reason": dict(skipped.most_common()),
             "source_digest": source_digest,
+            "measured_traits": scale.names,
         }
     )
     workspace.publish(staged, info)
     return info
 
 
-def _compared(parts: Sequence[Part], codebooks: int, options: Options) -> Iterator[Entry]:
+def _compared(parts: Sequence[Part], codebooks: int, options: Options) -> Iterator[Encoded | Skip]:
     """Apply the checks that need the other clips."""
     first_with_sound: dict[str, str] = {}
     for part in parts:
@@ -75,4 +78,4 @@ def _compared(parts: Sequence[Part], codebooks: int, options: Options) -> Iterat
                 yield clip.skip(Reason.DUPLICATE, f"Its sound is the same as that of {original}.")
             else:
                 first_with_sound[result.sound_hash] = clip.id
-                yield clip
+                yield result

@@ -17,12 +17,14 @@ from timbrel.errors import TimbrelError
 from timbrel.storage import atomic
 
 PART_CLIPS = 64
+_LAYOUT = "2"  # of a part's records; a part with another is encoded again
 
 
 @dataclass(frozen=True)
 class Encoded:
     clip: Clip  # with codes
     sound_hash: str
+    measures: dict[str, float]  # "pace" in characters a second, and "pitch" in Hz if it has one
 
 
 def in_parts(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -32,7 +34,7 @@ def in_parts(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 
 def part_key(entries: Sequence[Entry], options: Options) -> str:
-    recipe = (options.model_dump_json() + options.spec.revision).encode()
+    recipe = (_LAYOUT + options.model_dump_json() + options.spec.revision).encode()
     return hashlib.sha256(b"".join([recipe, *map(fingerprint, entries)])).hexdigest()
 
 
@@ -55,7 +57,8 @@ class Part:
                 continue
             array = result.clip.codes
             assert isinstance(array, np.ndarray)
-            records.append(vars(result.clip) | {"codes": array.shape, "hash": result.sound_hash})
+            found = {"codes": array.shape, "hash": result.sound_hash, "measures": result.measures}
+            records.append(vars(result.clip) | found)
             codes.append(array.astype(np.uint16).ravel())
             widths.append(array.shape[1])
         text = np.frombuffer(json.dumps(records).encode(), np.uint8)
@@ -83,5 +86,5 @@ class Part:
                 codes[: frames * width].reshape(frames, -1),
                 codes[frames * width :],
             )
-            sound_hash = record.pop("hash")
-            yield Encoded(Clip(**record), sound_hash)
+            sound_hash, measures = record.pop("hash"), record.pop("measures")
+            yield Encoded(Clip(**record), sound_hash, measures)
