@@ -1,31 +1,15 @@
-"""Kyutai's Mimi: 24 kHz audio to 12.5 frames a second of one semantic and 31 acoustic codes.
-
-Its latent is a frame's semantic vector followed by the sum of its acoustic vectors.
-"""
+"""Kyutai's Mimi: 24 kHz audio to 12.5 frames a second of one semantic and 31 acoustic codes."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from timbrel.codecs.base import Codec
-from timbrel.codecs.catalogue import MIMI
-from timbrel.nn.config import TransformerConfig
+from timbrel.codecs.configs import MimiConfig
+from timbrel.codecs.spec import CodecSpec
 from timbrel.nn.convolution import CausalConv, with_history
 from timbrel.nn.state import State
 from timbrel.nn.transformer import Transformer
-
-WIDTH, VECTOR_WIDTH = 512, 256
-STAGES = ((64, 4), (128, 5), (256, 6), (512, 8))  # (channels, stride), from the waveform inwards
-TRANSFORMER = TransformerConfig(
-    width=WIDTH,
-    layers=8,
-    heads=8,
-    mlp_width=2048,
-    mlp="gelu",
-    norm="layer",
-    final_norm=False,
-    window=MIMI.window_rows,
-)
 
 
 class Elu(nn.Module):
@@ -58,15 +42,15 @@ class Residual(Chain):
 
 
 class Mimi(Codec):
-    spec = MIMI
     eight_bit_part = "decoder_transformer"  # rounding the convolutions too costs 14 dB
     chunk_frames = 96
 
-    def __init__(self) -> None:
-        super().__init__()
-        inwards: list[nn.Module] = [CausalConv(1, 64, 7)]
-        outwards: list[nn.Module] = [Elu(), CausalConv(64, 1, 3)]
-        for channels, stride in STAGES:
+    def __init__(self, spec: CodecSpec, config: MimiConfig) -> None:
+        super().__init__(spec)
+        width, vector_width, channels = config.hidden_size, config.codebook_dim, config.num_filters
+        inwards: list[nn.Module] = [CausalConv(1, channels, 7)]
+        outwards: list[nn.Module] = [Elu(), CausalConv(channels, 1, 3)]
+        for stride in reversed(config.upsampling_ratios):
             inwards += [
                 Residual(channels),
                 Elu(),
@@ -77,23 +61,18 @@ class Mimi(Codec):
                 CausalConv(2 * channels, channels, 2, up=stride),
                 Residual(channels),
             ]
-        self.encoder = Chain(*inwards, Elu(), CausalConv(1024, WIDTH, 3))
-        self.encoder_transformer = Transformer(TRANSFORMER)
-        self.downsample = CausalConv(WIDTH, WIDTH, 2, down=2, bias=False)
-        self.to_latent = nn.Linear(WIDTH, 2 * VECTOR_WIDTH, bias=False)
+            channels *= 2
+        self.encoder = Chain(*inwards, Elu(), CausalConv(channels, width, 3))
+        self.encoder_transformer = Transformer(config.transformer())
+        self.downsample = CausalConv(width, width, 2, down=2, bias=False)
+        self.to_latent = nn.Linear(width, 2 * vector_width, bias=False)
         self.register_buffer(
-            "codebooks", torch.empty(MIMI.codebooks, MIMI.codebook_size, VECTOR_WIDTH)
+            "codebooks", torch.empty(spec.codebooks, spec.codebook_size, vector_width)
         )
-        self.from_latent = nn.Linear(2 * VECTOR_WIDTH, WIDTH, bias=False)
-        self.upsample = nn.Parameter(torch.empty(4, WIDTH))  # a depthwise kernel with stride 2
-        self.decoder_transformer = Transformer(TRANSFORMER)
-        self.decoder = Chain(CausalConv(WIDTH, 1024, 7), *outwards)
-
-    def compute_in(self, dtype: torch.dtype) -> "Mimi":
-        codebooks = self.codebooks
-        self.to(dtype)
-        self.codebooks = codebooks
-        return self
+        self.from_latent = nn.Linear(2 * vector_width, width, bias=False)
+        self.upsample = nn.Parameter(torch.empty(4, width))  # a depthwise kernel with stride 2
+        self.decoder_transformer = Transformer(config.transformer())
+        self.decoder = Chain(CausalConv(width, channels, 7), *outwards)
 
     def encode_chunk(self, samples: Tensor, codebooks: int, state: State) -> Tensor:
         x = self.encoder(samples[:, :, None].to(self.upsample.dtype), state.scope("encoder"))
@@ -115,10 +94,6 @@ class Mimi(Codec):
         codebook = self.codebooks[index]
         half_norms = torch.linalg.vector_norm(codebook, dim=-1).square() / 2
         return functional.linear(vectors, codebook, -half_norms).max(dim=-1).indices
-
-    def dequantise(self, codes: Tensor) -> Tensor:
-        vectors = self.codebooks[torch.arange(codes.shape[-1], device=codes.device), codes]
-        return torch.cat([vectors[:, :, 0], vectors[:, :, 1:].sum(dim=2)], dim=-1)
 
     def decode(self, latent: Tensor, state: State) -> Tensor:
         x = with_history(

@@ -5,10 +5,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from timbrel.codecs.mimi import TRANSFORMER, Mimi
+from timbrel.codecs.configs import MimiConfig
+from timbrel.codecs.mimi import Mimi
+from timbrel.codecs.spec import CodecSpec
 from timbrel.errors import TimbrelError
 from timbrel.nn.convolution import CausalConv
-from timbrel.nn.loading import load_strictly, read_tensors
+from timbrel.nn.loading import load_strictly
 
 LAYER_NAMES = {
     "input_layernorm.weight": "mixer_norm.weight",
@@ -28,19 +30,21 @@ SCALED_NAMES = {
 QUANTISERS = [f"quantizer.{kind}_residual_vector_quantizer" for kind in ("semantic", "acoustic")]
 
 
-def load_mimi(path: Path) -> Mimi:
+def load_mimi(
+    spec: CodecSpec, config: MimiConfig, published: dict[str, Tensor], origin: Path
+) -> Mimi:
     with torch.device("meta"):
-        mimi = Mimi()
-    published = read_tensors(path)
+        mimi = Mimi(spec, config)
     try:
-        ours = _take_convolutions(mimi, published) | _take_transformers(published)
-        ours |= _take_quantisers(published, mimi.spec.codebooks)
+        ours = _take_convolutions(mimi, published)
+        ours |= _take_transformers(published, config.num_hidden_layers)
+        ours |= _take_quantisers(published, spec.codebooks)
     except KeyError as error:
         raise TimbrelError(
-            f"{path} lacks the tensor {error}. Delete it to download it again."
+            f"{origin} lacks Mimi's tensor {error}. Copy or download it again."
         ) from None
-    load_strictly(mimi, ours | published, path)  # whatever was not taken counts as unexpected
-    return mimi.eval().requires_grad_(False)
+    load_strictly(mimi, ours | published, origin)  # whatever was not taken counts as unexpected
+    return mimi
 
 
 def _take_convolutions(mimi: Mimi, published: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -56,10 +60,10 @@ def _take_convolutions(mimi: Mimi, published: dict[str, Tensor]) -> dict[str, Te
     return ours
 
 
-def _take_transformers(published: dict[str, Tensor]) -> dict[str, Tensor]:
+def _take_transformers(published: dict[str, Tensor], layers: int) -> dict[str, Tensor]:
     ours = {}
     for coder in ("encoder", "decoder"):
-        for index in range(TRANSFORMER.layers):
+        for index in range(layers):
             layer = f"{coder}_transformer.layers.{index}."
             for theirs, name in LAYER_NAMES.items():
                 ours[layer + name] = published.pop(layer + theirs)

@@ -4,6 +4,8 @@ Keys that do not change the computation are ignored. A value that we do not impl
 by name. Defaults are those of transformers' own config classes.
 """
 
+import json
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict
@@ -17,6 +19,16 @@ class Published(Settings):
     """Part of a config that others wrote."""
 
     model_config = ConfigDict(extra="ignore")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise TimbrelError(f"{path} cannot be read ({error}). Copy or download it again.") from None
+    if not isinstance(values, dict):
+        raise TimbrelError(f"{path} holds no JSON object. Copy or download it again.")
+    return values
 
 
 class _Sizes(Published):

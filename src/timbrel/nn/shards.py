@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from pydantic import ConfigDict
-
 from timbrel.errors import TimbrelError
-from timbrel.storage import Settings, read_settings
+from timbrel.nn.published import Published
+from timbrel.storage import read_settings
 
 SINGLE_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 
 
-class _Index(Settings):
-    model_config = ConfigDict(extra="ignore")
+class _Index(Published):
     weight_map: dict[str, str]
+
+
+def shard_names(index: Path) -> list[str]:
+    return sorted(set(read_settings(_Index, index).weight_map.values()))
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -28,7 +30,7 @@ def weight_files(folder: Path) -> list[Path]:
                 else "Copy or download it again."
             )
         )
-    shards = sorted(set(read_settings(_Index, folder / INDEX_FILE).weight_map.values()))
+    shards = shard_names(folder / INDEX_FILE)
     for shard in shards:
         if Path(shard).name != shard or not (folder / shard).is_file():
             raise TimbrelError(

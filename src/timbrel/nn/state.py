@@ -72,7 +72,7 @@ def allocate(
 def commit(arrays: Arrays, updates: Arrays, slots: Any) -> None:
     """Write `updates` into `arrays` in place, at the slot numbers `slots` [B, 1].
 
-    One update may hold no more rows than the rings do.
+    Of an update that is longer than its ring, the newest rows are kept.
     """
     cursors = {}
     for name, array in arrays.items():
@@ -82,6 +82,7 @@ def commit(arrays: Arrays, updates: Arrays, slots: Any) -> None:
         if not is_ring:
             array[slots[:, 0]] = updates[name]
             continue
+        capacity, rows = array.shape[2], updates[name]
         if scope not in cursors:
-            cursors[scope] = updates[scope + CURSOR] % array.shape[2]
-        array[slots, :, cursors[scope]] = updates[name]
+            cursors[scope] = updates[scope + CURSOR][:, -capacity:] % capacity
+        array[slots, :, cursors[scope]] = rows if rows.shape[1] <= capacity else rows[:, -capacity:]
