@@ -2,25 +2,23 @@
 
     python benchmarks/intelligibility.py [--model M] [--seed 0] [--teacher]
 
-Needs jiwer. `--teacher` scores Piper's voices through the codec instead, which is the ceiling of a
-model distilled from them, and needs piper-tts.
+`--teacher` scores Piper's voices through the codec instead, which is the ceiling of a model
+distilled from them, and needs piper-tts.
 """
 
 import argparse
 import sys
 from pathlib import Path
 
-import jiwer
-import numpy as np
 import soxr
 import torch
-from transformers import WhisperTokenizer
 
 import timbrel
 from timbrel.audio.signal import Samples, normalise_loudness
 from timbrel.codecs.catalogue import MIMI, load_codec
-from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, SAMPLE_RATE, Recogniser
-from timbrel.nn.state import State
+from timbrel.data.decoding import decode_codes
+from timbrel.evaluation.error_rates import Normaliser, count_errors, error_rates
+from timbrel.evaluation.recogniser import SAMPLE_RATE, Recogniser
 
 HERE = Path(__file__).parent
 
@@ -34,21 +32,22 @@ def teacher_through_codec(voice: str, texts: list[str]) -> list[Samples]:
     for text in texts:
         audio = normalise_loudness(soxr.resample(*teacher.read(text), MIMI.sample_rate))
         codes = codec.encode(torch.from_numpy(audio)[None], MIMI.default_codebooks)
-        clips.append(codec.decode(codec.dequantise(codes), State())[0].numpy())
+        clips.append(decode_codes(codec, codes[0].numpy()))
     return clips
 
 
-def report_errors(voice: str, texts: list[str], heard: list[str], verbose: bool) -> None:
-    clean = WhisperTokenizer.from_pretrained(DEFAULT_RECOGNISER).normalize
-    scores = [jiwer.process_words(clean(a), clean(b)) for a, b in zip(texts, heard, strict=True)]
-    errors = np.array([s.substitutions + s.deletions + s.insertions for s in scores])
-    words = np.array([len(s.references[0]) for s in scores])
-    resampled = np.random.default_rng(0).integers(len(texts), size=(2000, len(texts)))
-    low, high = np.percentile(errors[resampled].sum(1) / words[resampled].sum(1), [2.5, 97.5])
-    rate = errors.sum() / words.sum()
-    print(f"{voice}: {rate:.2%} of {words.sum()} words (95% interval {low:.1%} to {high:.1%})")
-    for index in np.flatnonzero(errors) if verbose else ():
-        print(f"  {texts[index]} -> {heard[index]}")
+def report_errors(
+    voice: str, texts: list[str], heard: list[str], normalise: Normaliser, verbose: bool
+) -> None:
+    errors = [count_errors(*pair, normalise) for pair in zip(texts, heard, strict=True)]
+    rates = error_rates(errors)
+    print(
+        f"{voice}: {rates.word.text('.2%')} of {rates.words} words wrong, with the 95% interval; "
+        f"{rates.deletion.value:.2%} left out"
+    )
+    for text, words, found in zip(texts, heard, errors, strict=True):
+        if verbose and found.word_errors:
+            print(f"  {text} -> {words}")
 
 
 def main() -> None:
@@ -74,7 +73,8 @@ def main() -> None:
                 longest = max(speech.seconds for speech in group)
                 print(f"{voice}: {stopped} of {len(group)} {name} stopped, within {longest:.2f} s")
         clips = [soxr.resample(clip, tts.sample_rate, SAMPLE_RATE) for clip in clips]
-        report_errors(voice, texts, recogniser.transcribe(clips, "en"), arguments.verbose)
+        heard = recogniser.transcribe(clips, "en")
+        report_errors(voice, texts, heard, recogniser.normaliser("en"), arguments.verbose)
 
 
 if __name__ == "__main__":

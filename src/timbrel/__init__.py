@@ -7,17 +7,19 @@ from timbrel.errors import TimbrelError
 
 if TYPE_CHECKING:
     from timbrel.data.prepare import prepare
+    from timbrel.evaluation.evaluate import evaluate
     from timbrel.inspection import info
     from timbrel.speech import Speech
     from timbrel.synthesiser import Synthesiser, load
     from timbrel.training.train import train
 
-__all__ = ["Speech", "Synthesiser", "TimbrelError", "info", "load", "prepare", "train"]
+__all__ = ["Speech", "Synthesiser", "TimbrelError", "evaluate", "info", "load", "prepare", "train"]
 
 # Imported on first use: speaking on a CPU never needs torch, and `--help` needs nothing.
 _HOMES = {
     "Speech": "speech",
     "Synthesiser": "synthesiser",
+    "evaluate": "evaluation.evaluate",
     "info": "inspection",
     "load": "synthesiser",
     "prepare": "data.prepare",

@@ -4,6 +4,8 @@ import sys
 
 from cyclopts import App, Parameter
 
+from timbrel.cli.check import check
+from timbrel.cli.eval import evaluate
 from timbrel.cli.info import info
 from timbrel.cli.prepare import prepare
 from timbrel.cli.say import say
@@ -19,7 +21,9 @@ app = App(
 app.command(say, sort_key=0)
 app.command(prepare, sort_key=1)
 app.command(train, sort_key=2)
-app.command(info, sort_key=3)
+app.command(evaluate, name="eval", sort_key=4)
+app.command(check, sort_key=8)
+app.command(info, sort_key=9)
 
 
 def main() -> None:

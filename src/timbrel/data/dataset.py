@@ -63,10 +63,14 @@ class Example:
     codes: NDArray[np.uint16]  # [frames, codebooks]
 
 
+def sentence_letters(text: str) -> str:
+    """`text` without its case, spacing and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
+
 def sentence_hash(text: str) -> int:
     """Equal for every take and spelling of one sentence, so that validation is split by it."""
-    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
-    return int.from_bytes(hashlib.blake2b(letters.encode(), digest_size=8).digest())
+    return int.from_bytes(hashlib.blake2b(sentence_letters(text).encode(), digest_size=8).digest())
 
 
 class Dataset:

@@ -1,6 +1,6 @@
 """Speech to text, with Whisper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ SAMPLE_RATE = 16_000
 WINDOW_SECONDS = 30
 # Far above any real rate of speech. Without a cap, one looping clip holds up its whole batch.
 _TOKENS_PER_SECOND, _MOST_TOKENS = 30, 440
+_UNSPACED_LANGUAGES = ("ja", "km", "lo", "my", "th", "yue", "zh")
 
 
 class Recogniser:
@@ -73,6 +74,16 @@ class Recogniser:
 
     def knows(self, language: str) -> bool:
         return language in (self._languages.values() or ["en"])
+
+    def normaliser(self, language: str) -> Callable[[str], str]:
+        """Whisper's own, so that "50" equals "fifty". Unspaced letters each count as a word."""
+        tokenizer = self._processor.tokenizer
+        if language in _UNSPACED_LANGUAGES:
+            return lambda text: " ".join("".join(tokenizer.basic_normalize(text).split()))
+        normalise: Callable[[str], str] = (
+            tokenizer.normalize if language == "en" else tokenizer.basic_normalize
+        )
+        return normalise
 
     def _language_options(self, language: str | None) -> dict[str, str]:
         if language and language != "und" and not self.knows(language):
