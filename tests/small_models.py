@@ -7,8 +7,12 @@ import torch
 
 import timbrel
 from timbrel.codecs.catalogue import MIMI
+from timbrel.engine.loaded import LoadedModel
+from timbrel.engine.references import References
+from timbrel.engine.request import Request
 from timbrel.models.config import ModelConfig
-from timbrel.models.prompt import Delivery, PromptFormat, Window
+from timbrel.models.delivery import Delivery
+from timbrel.models.prompt import PromptFormat, Window
 from timbrel.models.speech_model import SpeechModel
 
 CODEBOOKS, CODES = 6, 40
@@ -16,7 +20,7 @@ ANNA = Delivery({"anna": 1.0}, "en")
 WORDS = ["red", "green", "blue", "stone", "river", "cloud", "walks", "sings", "slowly", "home"]
 
 
-def small_config(drawn=4, **backbone):
+def small_config(drawn=4, kind="depth", **backbone):
     layers = {"width": 32, "layers": 2, "heads": 4, "head_width": 8, "mlp_width": 48}
     return ModelConfig(
         format="timbrel-model/1",
@@ -24,7 +28,9 @@ def small_config(drawn=4, **backbone):
         codec_revision=MIMI.revision,
         codebooks=CODEBOOKS,
         backbone=layers | {"distance_bias": True} | backbone,
+        reference_share=0.25,
         head={
+            "kind": kind,
             "width": 24,
             "layers": 2,
             "mlp_width": 32,
@@ -42,6 +48,7 @@ def small_config(drawn=4, **backbone):
             "lexicon_language": None,
             "token_frames": [0.8] * 257,
             "piece_characters": 60,
+            "trait_ranges": {"pitch": (-2, 2)},
         },
     )
 
@@ -55,6 +62,13 @@ def small_model(config):
             parameter.add_(torch.randn_like(parameter) * 0.1)
         model.embedder.tokens.weight[0] = 0
     return model.eval()
+
+
+def plan(text, **options):
+    """For the small config, with no weights."""
+    config = small_config()
+    model = LoadedModel(config, PromptFormat(config, None), None)
+    return Request([model], References(MIMI, CODEBOOKS), options).plan(text)
 
 
 def random_lesson(config, text="hello there.", frames=9, delivery=ANNA, window=None):

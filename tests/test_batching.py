@@ -6,7 +6,7 @@ from small_models import made_up_dataset, random_lesson, small_config
 
 from timbrel import TimbrelError
 from timbrel.training.config import read_training_config
-from timbrel.training.corpus import Corpus
+from timbrel.training.corpus import Corpus, HoldOut
 from timbrel.training.packing import pack
 from timbrel.training.sampler import Sampler, cut_windows
 
@@ -36,7 +36,7 @@ def test_packing_holds_every_lesson_once_within_the_limit(lengths, max_rows):
 
 
 def test_no_validation_sentence_is_trained_on(dataset):
-    corpus = Corpus([dataset, dataset], 0.1)
+    corpus = Corpus([dataset, dataset], HoldOut(0.1))
     held, trained = (
         {corpus[n].text for n in part} for part in (corpus.validation, corpus.training)
     )
@@ -45,7 +45,7 @@ def test_no_validation_sentence_is_trained_on(dataset):
 
 
 def test_epochs_depend_on_the_pair_of_seed_and_epoch_and_cover_the_corpus(dataset):
-    corpus = Corpus([dataset], 0)
+    corpus = Corpus([dataset], HoldOut(0))
 
     def order(seed, epoch):
         recipe, _ = read_training_config(None, {"seed": seed, "batch_frames": 200})

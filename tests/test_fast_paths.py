@@ -12,7 +12,6 @@ from timbrel.engine.engine import Engine
 from timbrel.engine.export import export_program
 from timbrel.engine.graph_backend import GraphBackend
 from timbrel.engine.onnx_backend import OnnxBackend
-from timbrel.engine.request import Request
 from timbrel.engine.slots import Slots
 from timbrel.nn.state import State
 
@@ -21,8 +20,7 @@ TEXT = "A quiet voice can still be heard across the room."
 
 
 def jobs_for(tts, texts):
-    request = Request(tts.prompts, tts.config.sampling, {"seed": 0})
-    return [job for text in texts for job in request.jobs(text)]
+    return [piece.job() for text in texts for piece in tts.plan(text, seed=0).pieces]
 
 
 def codes_by_job(engine, jobs, max_streams=None):
@@ -63,7 +61,7 @@ def test_eight_bit_frames_are_close_to_plain_ones(starter, plain_starter, monkey
         if program == "prefill":
             assert decibels(wanted["state.hidden"], got["state.hidden"]) > 25
         if program == "step":
-            np.testing.assert_allclose(got["stop"], wanted["stop"], atol=1e-4)
+            assert got["stop"] == wanted["stop"]
             same_codes.append(got["codes"][0] == wanted["codes"][0])
             if same_codes[-1].all():
                 assert decibels(wanted["latent"], got["latent"]) > 28
@@ -108,8 +106,7 @@ def test_a_slots_step_is_the_same_to_the_bit_alone_and_in_a_batch(starter, monke
         for slot in range(len(inputs["uniforms"])) if program == "step" else ():
             own = {name: value[slot : slot + 1] for name, value in inputs.items()}
             alone = run(program, own | {"ranks": inputs["ranks"]})
-            names = alone.keys() - {"stop"}  # which is only compared with a threshold
-            compared.extend(np.array_equal(alone[n][0], outputs[n][slot]) for n in names)
+            compared.extend(np.array_equal(alone[n][0], outputs[n][slot]) for n in alone)
         return outputs
 
     monkeypatch.setattr(starter.engine.backend, "run", compare)
@@ -148,11 +145,11 @@ def test_a_frame_never_waits_for_the_device_and_runs_in_bfloat16(plain_starter):
     backend = GraphBackend(plain.step.model.to("meta", torch.bfloat16), codec)
     state = Slots(backend, "step", 2, 64)._state
     inputs = {"uniforms": backend.zeros([2, 32], "float32"), "ranks": backend.zeros([5], "float32")}
-    outputs = backend.run("step", state | inputs)
+    outputs = backend.run("step", state | inputs | {"ending": backend.zeros([2], "int64")})
     assert {name: outputs[name].dtype for name in state if name in outputs}.items() <= {
         n: a.dtype for n, a in state.items()
     }.items()
-    assert outputs["latent"].dtype == outputs["stop"].dtype == torch.float32
+    assert (outputs["latent"].dtype, outputs["stop"].dtype) == (torch.float32, torch.bool)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -4,9 +4,12 @@ import torch
 from small_models import ANNA, CODEBOOKS, random_lesson, small_config, small_model
 
 from timbrel import TimbrelError
+from timbrel.engine.programs import Prefill
 from timbrel.models.config import SIZES, Architecture
-from timbrel.models.prompt import Delivery, PromptFormat, Window
-from timbrel.models.speech_model import visibility
+from timbrel.models.delay_pattern import apply_delay, remove_delay
+from timbrel.models.delivery import Delivery, Reference
+from timbrel.models.prompt import PromptFormat, Window
+from timbrel.models.rows import BARRED, FORCED, NO_CODE
 from timbrel.models.timing import fit_timing
 from timbrel.models.tokens import Tokeniser
 from timbrel.models.weights import load_model, save_weights
@@ -22,39 +25,70 @@ def one_batch(lessons):
     return batch._replace(scored=batch.scored[order], frames=batch.frames[order])
 
 
-@pytest.mark.parametrize("backbone", [{}, {"kv_heads": 2, "distance_bias": False}])
+HEARD = Reference(np.random.default_rng(0).integers(40, size=(7, CODEBOOKS)))
+
+
+@pytest.mark.parametrize(
+    ("backbone", "delivery"),
+    [({}, ANNA), ({"kv_heads": 2, "distance_bias": False}, Delivery({}, "en", reference=HEARD))],
+)
+@pytest.mark.parametrize("kind", ["depth", "delay"])
 @pytest.mark.parametrize("drawn", [1, 4, CODEBOOKS])
 @torch.no_grad()
-def test_step_by_step_logits_equal_one_pass_logits(drawn, backbone):
+def test_step_by_step_logits_equal_one_pass_logits(drawn, kind, backbone, delivery):
     """Synthesis builds its own prompt and feeds codes back; training does neither."""
-    config = small_config(drawn, **backbone)
-    model = small_model(config)
-    rows, expected_frames = PromptFormat(config, None).request("hi there.", ANNA)
-    batch = one_batch([random_lesson(config, "hi there.", round(expected_frames))])
-    wanted, _, _ = model.head.teach(model.read(batch)[batch.scored], batch.frames)
+    config, frames = small_config(drawn, kind, **backbone), 8
+    model, head = (model := small_model(config)), model.head
+    batch = one_batch([random_lesson(config, "hi there.", frames, delivery)])
+    wanted, later_frames, _ = head.teach(model.read(batch)[batch.scored], batch.frames)
+    targets = [batch.frames[:, 0], *(later_frames[k - 1, :, k] for k in range(1, drawn))]
 
-    conditioning = model.embedder.condition(torch.from_numpy(rows.controls))
-    positions = torch.from_numpy(rows.positions)[None]
-    visible = visibility(torch.arange(len(rows.ids))[None] < rows.two_way)
-    x = model.embedder(torch.from_numpy(rows.ids)[None]) + conditioning
-    hidden = model.backbone(x, state := State(), positions, visible)
+    rows = PromptFormat(config, None).request("hi there.", delivery, frames)
+    prompt = {
+        name: torch.tensor(getattr(rows, name))[None] for name in ("ids", "positions", "controls")
+    }
+    two_way = torch.arange(len(rows.ids))[None] < rows.two_way
+    updates = Prefill(model)(prompt | {"two_way": two_way, "settings": torch.ones(1, 5)})
     arrays = allocate(
-        layout_of(state.updates),
+        layout_of(updates),
         1,
         64,
         lambda shape, dtype: torch.zeros(shape, dtype=getattr(torch, dtype)),
     )
-    for time, codes in enumerate(batch.frames):
+    completed = []
+    for time in range(frames + config.delay):
 
-        def force(codebook, logits, time=time, codes=codes):
-            torch.testing.assert_close(logits[0], wanted[codebook][time], atol=1e-4, rtol=1e-4)
-            return codes[codebook, None]
+        def force(codebook, logits, time=time):
+            if (code := targets[codebook][time]) != NO_CODE:
+                torch.testing.assert_close(logits[0], wanted[codebook][time], atol=1e-4, rtol=1e-4)
+            return code.clamp(min=0)[None]
 
-        frame = model.head.sample(hidden[:, -1], force, State())
-        assert frame.codes[0].tolist() == codes[:drawn].tolist()
-        commit(arrays, state.updates, torch.zeros(1, 1, dtype=torch.long))
-        x = model.embedder.embed_frames(frame.codes[:, None]) + conditioning
-        hidden = model.backbone(x, state := State(arrays), positions[:, -1:] + 1 + time)
+        commit(arrays, updates, torch.zeros(1, 1, dtype=torch.long))
+        state, ending = (
+            State(arrays, prefix="state."),
+            torch.tensor([BARRED if time < frames else FORCED]),
+        )
+        frame = head.sample(state.read("hidden"), force, ending, state.scope("head"))
+        assert frame.codes[0].tolist() == [codes[time] for codes in targets]
+        completed.append(frame.whole[0])
+        x = model.embedder.embed_frames(frame.codes[:, None]) + state.read("conditioning")
+        hidden = model.backbone(x, state.scope("backbone"), state.read("position") + time)
+        updates = state.updates | {"state.hidden": hidden[:, 0]}
+    assert torch.stack(completed[config.delay :]).equal(batch.frames[:frames, :drawn])
+
+
+def test_the_delay_pattern_is_undone_and_a_cut_keeps_only_whole_frames():
+    codes = np.arange(6).reshape(2, 3)
+    rows = apply_delay(codes, 9)
+    assert rows.tolist() == [[0, 9, 9], [3, 1, 9], [9, 4, 2], [9, 9, 5]]
+    assert [remove_delay(rows[:n]).tolist() for n in (4, 3, 1)] == [codes.tolist(), [[0, 1, 2]], []]
+
+
+def test_a_delayed_lesson_stops_where_the_frames_end():
+    config = small_config(kind="delay")
+    batch = one_batch([random_lesson(config, frames=9)])
+    assert batch.positions.flatten()[batch.ends].tolist() == [9]
+    assert batch.positions.flatten()[batch.scored].tolist() == list(range(9 + config.delay))
 
 
 @torch.no_grad()
@@ -63,7 +97,8 @@ def test_with_every_codebook_drawn_the_latent_is_the_codecs():
     codebooks = torch.randn(CODEBOOKS, 40, 16)  # what `small_model` draws first
     codes = torch.arange(CODEBOOKS)
     head = small_model(small_config(CODEBOOKS)).head
-    frame = head.sample(torch.randn(1, 32), lambda codebook, _: codes[codebook, None], State())
+    barred = torch.tensor([BARRED])
+    frame = head.sample(torch.randn(1, 32), lambda book, _: codes[book, None], barred, State())
     vectors = codebooks[torch.arange(CODEBOOKS), codes]
     torch.testing.assert_close(frame.latent[0], torch.cat([vectors[0], vectors[1:].sum(0)]))
 
@@ -74,7 +109,7 @@ def test_packed_lessons_do_not_see_each_other():
     model = small_model(config)
     lessons = [
         random_lesson(config, "first one.", 9),
-        random_lesson(config, "b.", 1),
+        random_lesson(config, "b.", 1, Delivery({}, "en", reference=HEARD)),
         random_lesson(config, "the third.", 14),
     ]
     alone = sum(model(one_batch([lesson]))["loss"] for lesson in lessons)
@@ -88,6 +123,7 @@ def test_packed_lessons_do_not_see_each_other():
         Delivery({"anna": 1.0}, "el"),
         Delivery({"anna": 1.0}, "en", emotions={"angry": 0.5}),
         Delivery({"anna": 1.0}, "en", traits={"pitch": -1.0}),
+        Delivery({"anna": 1.0}, "en", reference=HEARD),
     ],
 )
 def test_every_control_reaches_the_frames(other):

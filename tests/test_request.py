@@ -2,18 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from small_models import small_config
+from small_models import plan
 
 from timbrel import TimbrelError
-from timbrel.engine.request import MAX_CHARACTERS, Request
-from timbrel.models.prompt import PromptFormat
+from timbrel.engine.request import MAX_CHARACTERS
 from timbrel.text.splitting import split_text
-
-CONFIG = small_config()
 
 
 def jobs(text, **options):
-    return Request(PromptFormat(CONFIG, None), CONFIG.sampling, options).jobs(text)
+    return [piece.job() for piece in plan(text, **options).pieces]
 
 
 def spoken(text, **options):
@@ -28,7 +25,7 @@ def spoken(text, **options):
         ("", {}, "empty"),
         (" \n… ?!", {}, "empty"),
         (None, {}, "must be a string"),
-        ("a" * (MAX_CHARACTERS + 1), {}, "limit is 100,000"),
+        ("a" * (MAX_CHARACTERS + 1), {}, "limit is 5,000,000"),
         ("Hello, Привет", {}, "never saw the Cyrillic script"),
         ("δεν 25", {"language": "el"}, "never saw '2'.*in words"),
         ("δεν %", {"language": "el"}, "never saw '%'"),
@@ -42,6 +39,32 @@ def spoken(text, **options):
         ("Hi", {"emotion": "sad"}, "no emotion 'sad'. It has: angry"),
         ("Hi", {"traits": {"age": 1}}, "no trait 'age'"),
         ("Hi", {"traits": {"pitch": 1e30}}, "needs a number"),
+        ("Hi", {"traits": "pace=3"}, "from -2 to 2"),
+        (
+            "Hi",
+            {"instruction": "Whisper."},
+            "not trained to take instruction. It offers: voices anna",
+        ),
+        ("Hi", {"sound_event": "Rain"}, "not trained to take sound-event"),
+        ("Hello there", {"duration": 9}, r"cannot be said in 9 s. Ask for 0.5 to 1.4 s"),
+        ("Hi", {"duration": float("nan")}, "cannot be said"),
+        ("Hi", {"duration": "long"}, "in seconds"),
+        ("Hi", {"reference": "nowhere.wav"}, "nowhere.wav cannot be read"),
+        ("Hi", {"reference": (np.zeros(9000), 8000)}, "is silent"),
+        ("Hi", {"reference": (np.ones(61 * 8000), 8000)}, "to 60 seconds"),
+        ("Hi", {"reference": np.ones(9000)}, r"\(samples, sample_rate\)"),
+        ("Hi", {"reference": "a.wav", "voice": "ben"}, "not both"),
+        ("Hi", {"reference_text": "Hello."}, "for each reference clip"),
+        ("Hi.\n\nOne.\n\nПривет", {}, "Line 5: .*Cyrillic"),
+        ("[pause 2s]", {}, "no words"),
+        ("A\n[pause 2 min]", {}, r"Line 2: \[pause 2 min\].*up to 60s"),
+        ("A [pause 61s]", {}, "up to 60s"),
+        ("[S3] Hi", {}, "no voice for speaker 3"),
+        ("[anna] Hi\n[bem] Ho", {}, r"Line 2: \[bem\].*anna, ben"),
+        (["Hi"], {}, "Turn 1: .*use say_many"),
+        ([{"role": "system", "text": "Hi"}], {}, "user or assistant"),
+        ([{"role": "user", "txt": "Hi"}], {}, "keys role, txt"),
+        ([{"role": "user", "text": "Hi"}, {"role": "assistant"}], {}, "Turn 2: It has no words"),
         ("Hi", {"temperature": -1}, "temperature"),
         ("Hi", {"top_p": 0}, "top_p"),
         ("Hi", {"seed": -1}, "seed"),

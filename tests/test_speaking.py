@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from timbrel import TimbrelError
-from timbrel.engine.request import Request
+from timbrel.engine.plan import Piece
 from timbrel.evaluation.recogniser import Recogniser
 
 pytestmark = pytest.mark.download
@@ -71,19 +71,36 @@ def test_seeds_differ_and_no_seed_varies(starter):
 
 
 def test_reaching_the_budget_is_reported(starter, monkeypatch):
-    jobs = Request.jobs
-    monkeypatch.setattr(
-        Request, "jobs", lambda *args: [replace(job, max_frames=5) for job in jobs(*args)]
-    )
+    job = Piece.job
+    monkeypatch.setattr(Piece, "job", lambda *args: replace(job(*args), max_frames=5))
     speech, stream = starter.say(TEXT), starter.stream(TEXT)
     assert (speech.finish_reason, len(speech.samples)) == ("length", 5 * 1920)
     assert (sum(map(len, stream)), stream.finish_reason) == (5 * 1920, "length")
 
 
-def test_an_eager_stop_cannot_drop_most_of_the_text(starter, monkeypatch):
-    usual = starter.say(TEXT, seed=0).seconds
-    monkeypatch.setattr("timbrel.engine.engine.STOP_PROBABILITY", -1)
-    assert 0.55 * usual < starter.say(TEXT, seed=0).seconds < usual
+def test_a_file_redoes_a_runaway_piece_and_a_stream_reports_it(starter, monkeypatch, tmp_path):
+    job = Piece.job
+
+    def first_take_of_the_second_piece_is_cut(piece, take=0):
+        cut = (piece.seed[1], take) == (1, 0)
+        return replace(job(piece, take), **{"max_frames": 5} if cut else {})
+
+    monkeypatch.setattr(Piece, "job", first_take_of_the_second_piece_is_cut)
+    text = f"{TEXT}\n\nMaybe later, then.\n\nYes."
+    stream = starter.stream(text, seed=0)
+    seconds = sum(map(len, stream)) / stream.sample_rate
+    assert [cue.finish_reason for cue in stream.cues] == ["stop", "length", "stop"]
+    saved = starter.say_to_file(text, tmp_path / "out.wav", seed=0)
+    assert saved.finish_reason == "stop"
+    assert saved.seconds > seconds + 0.4
+
+
+def test_an_eager_stop_cannot_drop_most_of_the_text_and_is_reported(plain_starter, monkeypatch):
+    usual = plain_starter.plan("Maybe later, then.").seconds
+    monkeypatch.setattr("timbrel.models.heads.depth.STOP_PROBABILITY", -1)
+    stream = plain_starter.stream("Maybe later, then.")
+    assert 0.55 * usual < sum(map(len, stream)) / stream.sample_rate < usual
+    assert stream.finish_reason == "short"
 
 
 def test_mistakes_are_raised_before_any_audio(starter):

@@ -20,7 +20,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import timbrel
 from timbrel import TimbrelError
 from timbrel.data.dataset import Dataset
-from timbrel.engine.request import Request
 from timbrel.models.heads.depth import DepthHead
 from timbrel.training import checkpoints
 
@@ -94,9 +93,16 @@ def quick(dataset, output, **settings):
     )
 
 
-def test_a_tiny_model_learns_two_real_clips_and_gives_their_codes_back(two_clips, tmp_path):
-    timbrel.prepare(two_clips, tmp_path / "data", language="en")
-    head = {"drawn_codebooks": 16, "scored_share": 1}
+@pytest.mark.parametrize(("kind", "language"), [("depth", "en"), ("delay", "en"), ("depth", "el")])
+def test_a_tiny_model_learns_two_real_clips_and_gives_their_codes_back(
+    two_clips, tmp_path, kind, language
+):
+    source = shutil.copytree(two_clips, tmp_path / "source")
+    if language == "el":
+        rows = "LJ001-0002|Δεν ήξερα τι να πω.\nLJ001-0008|Καλημέρα σε όλους σας.\n"
+        (source / "metadata.csv").write_text(rows, "utf-8")
+    timbrel.prepare(source, tmp_path / "data", language=language)
+    head = {"kind": kind, "drawn_codebooks": 16, "scored_share": 1}
     timbrel.train(
         tmp_path / "data",
         tmp_path / "model",
@@ -109,11 +115,9 @@ def test_a_tiny_model_learns_two_real_clips_and_gives_their_codes_back(two_clips
     tts, clips = timbrel.load(tmp_path / "model", fast=False), Dataset(tmp_path / "data")
     assert len(clips) == 2
     for clip in (clips[0], clips[1]):
-        chunks = list(
-            tts.engine.generate(
-                Request(tts.prompts, tts.config.sampling, {"temperature": 0}).jobs(clip.text)
-            )
-        )
+        traits = {"pitch": clip.traits["pitch"]}
+        (piece,) = tts.plan(clip.text, temperature=0, traits=traits).pieces
+        chunks = list(tts.engine.generate([piece.job()]))
         assert chunks[-1].finish_reason == "stop"
         np.testing.assert_array_equal(np.concatenate([chunk.codes for chunk in chunks]), clip.codes)
 
@@ -213,7 +217,9 @@ def test_a_truncated_dataset_is_refused_before_anything_is_written(dataset, tmp_
 def test_too_many_skips_stop_the_run_and_name_the_clips(dataset, tmp_path, monkeypatch, capsys):
     losses = DepthHead.losses
     monkeypatch.setattr(
-        DepthHead, "losses", lambda *args: {"loss": losses(*args)["loss"] * torch.nan}
+        DepthHead,
+        "losses",
+        lambda *args: {name: x * torch.nan for name, x in losses(*args).items()},
     )
     with pytest.raises(
         TimbrelError, match=r"3 updates in a row.*non-finite loss \(clips (anna|ben)\d"

@@ -7,23 +7,19 @@ from teach import TEACHERS
 
 from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE
 from timbrel.models.folder import read_config
-from timbrel.models.weights import save_weights
+from timbrel.models.weights import CONTROLS, carry_controls, save_weights
 from timbrel.nn.loading import read_tensors
 from timbrel.storage import write_settings
 from timbrel.text.lexicon import LEXICON_FILE
-
-CONTROLS = "embedder.controls"
 
 
 def package(run: Path, output: Path) -> None:
     config, tensors = read_config(run), read_tensors(run / WEIGHTS_FILE)
     # The real speakers widen the range of voices, but have too little speech to be offered.
-    voices = list(config.prompt.voices)
-    rows = [*map(voices.index, TEACHERS), *range(len(voices), config.prompt.control_width)]
-    tensors[CONTROLS] = tensors[CONTROLS][rows]
     prompt = config.prompt.model_copy(
         update={"voices": {name: config.prompt.voices[name] for name in TEACHERS}}
     )
+    tensors[CONTROLS] = carry_controls(tensors[CONTROLS], config.prompt, prompt)
     save_weights(tensors, output, eight_bit=True)
     write_settings(config.model_copy(update={"prompt": prompt}), output / CONFIG_FILE)
     shutil.copyfile(run / LEXICON_FILE, output / LEXICON_FILE)

@@ -7,23 +7,41 @@ from timbrel.errors import TimbrelError
 
 if TYPE_CHECKING:
     from timbrel.data.prepare import prepare
+    from timbrel.engine.conversation import Turn
     from timbrel.evaluation.evaluate import evaluate
     from timbrel.inspection import info
     from timbrel.speech import Speech
     from timbrel.synthesiser import Synthesiser, load
+    from timbrel.training.merge import merge
     from timbrel.training.train import train
+    from timbrel.training.tune import tune
 
-__all__ = ["Speech", "Synthesiser", "TimbrelError", "evaluate", "info", "load", "prepare", "train"]
+__all__ = [
+    "Speech",
+    "Synthesiser",
+    "TimbrelError",
+    "Turn",
+    "evaluate",
+    "info",
+    "load",
+    "merge",
+    "prepare",
+    "train",
+    "tune",
+]
 
 # Imported on first use: speaking on a CPU never needs torch, and `--help` needs nothing.
 _HOMES = {
     "Speech": "speech",
     "Synthesiser": "synthesiser",
     "evaluate": "evaluation.evaluate",
+    "Turn": "engine.conversation",
     "info": "inspection",
     "load": "synthesiser",
+    "merge": "training.merge",
     "prepare": "data.prepare",
     "train": "training.train",
+    "tune": "training.tune",
 }
 
 

@@ -11,10 +11,12 @@ from timbrel.data.dataset import INFO_FILE, Dataset
 from timbrel.errors import TimbrelError
 from timbrel.models.config import SCALE, WEIGHTS_FILE
 from timbrel.models.folder import find_model, read_config
+from timbrel.models.prompt import offer_of
+from timbrel.models.voice import find_base, read_voice
 
 
 def info(thing: str | Path | None = None) -> dict[str, Any]:
-    """Describe a prepared dataset or a model (by default the starter), as plain JSON values."""
+    """Describe a prepared dataset, a voice or a model (by default the starter), in JSON values."""
     if thing is not None and Path(thing, INFO_FILE).is_file():
         return {"kind": "dataset", "path": str(thing)} | Dataset(Path(thing)).info.model_dump(
             mode="json"
@@ -23,19 +25,25 @@ def info(thing: str | Path | None = None) -> dict[str, Any]:
         folder = find_model(thing)
     except TimbrelError as error:
         raise TimbrelError(f"{error} A dataset is a folder that `timbrel prepare` wrote.") from None
-    config = read_config(folder)
+    config, voice = read_config(folder), read_voice(folder)
+    offer = offer_of(config)
+    tuned = {"base": voice.base.source, "taught": list(voice.speakers)} if voice else {}
     return {
-        "kind": "model",
+        "kind": "voice" if voice else "model",
         "path": str(folder),
         "format": config.format,
         "family": config.family,
-        "parameters": _count_parameters(folder / WEIGHTS_FILE),
+        "parameters": _count_parameters(
+            (find_base(folder, voice) if voice else folder) / WEIGHTS_FILE
+        ),
+        **tuned,
         "codec": config.codec,
         "sample_rate": find_codec(config.codec).sample_rate,
-        "voices": list(config.prompt.voices),
-        "languages": config.prompt.languages,
-        "emotions": config.prompt.emotions,
-        "traits": config.prompt.traits,
+        "voices": offer.voices,
+        "languages": offer.languages,
+        "emotions": offer.emotions,
+        "traits": list(offer.traits),
+        "controls": offer.controls,
         "alphabet": config.prompt.alphabet,
         "sampling": config.sampling.model_dump(),
     }

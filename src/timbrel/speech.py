@@ -1,19 +1,21 @@
-"""What synthesis returns: finished speech, or a stream of it."""
+"""What synthesis returns: finished speech, a stream of it, or word of a file."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from timbrel.audio.signal import Samples
 from timbrel.audio.writing import write_audio
-from timbrel.engine.engine import Chunk, FinishReason
+from timbrel.engine.joining import Joiner
+from timbrel.text.subtitles import Cue, FinishReason
 
 
 @dataclass(frozen=True, eq=False)
 class Speech:
     samples: Samples  # mono float32
     sample_rate: int
-    finish_reason: FinishReason  # "length" if any piece was cut off at its budget
+    finish_reason: FinishReason  # of the first piece that went wrong, or "stop"
+    cues: tuple[Cue, ...] = ()
 
     @property
     def seconds(self) -> float:
@@ -24,25 +26,32 @@ class Speech:
         write_audio(Path(path), [self.samples], self.sample_rate)
 
 
+@dataclass(frozen=True)
+class SavedSpeech:
+    seconds: float
+    finish_reason: FinishReason
+    cues: tuple[Cue, ...]
+
+
 class SpeechStream(Iterator[Samples]):
     """Arrays of samples as they are made. `finish_reason` is None until the last has been read."""
 
-    def __init__(self, chunks: Generator[Chunk, None, None], sample_rate: int) -> None:
-        self.sample_rate = sample_rate
+    def __init__(self, joiner: Joiner) -> None:
+        self.sample_rate = joiner.sample_rate
         self.finish_reason: FinishReason | None = None
-        self._chunks = chunks
-        self._so_far: FinishReason | None = "stop"
+        self.cues = joiner.cues  # grows as pieces end
+        self._joiner: Joiner | None = joiner
+        self._chunks = joiner.join(lambda piece: piece.model.engine.generate([piece.job()]))
 
     def __next__(self) -> Samples:
-        for chunk in self._chunks:
-            if chunk.finish_reason == "length":
-                self._so_far = "length"
-            if len(chunk.samples):
-                return chunk.samples
-        self.finish_reason = self._so_far
+        for samples in self._chunks:
+            if len(samples):
+                return samples
+        if self._joiner:
+            self.finish_reason = self._joiner.finish_reason
         raise StopIteration
 
     def close(self) -> None:
         """Give up the rest, and free the stream's state at once."""
-        self._so_far = self.finish_reason
+        self._joiner = None
         self._chunks.close()

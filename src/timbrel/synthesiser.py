@@ -1,74 +1,112 @@
 """`load`, and the object that speaks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
-from timbrel.codecs.catalogue import find_codec
-from timbrel.engine.backend import Backend
-from timbrel.engine.engine import Chunk, Engine, Job
+from timbrel.audio.signal import Samples
+from timbrel.audio.writing import check_output, write_audio
+from timbrel.engine.joining import Joiner
+from timbrel.engine.loaded import LoadedModel
 from timbrel.engine.loading import load_backend
-from timbrel.engine.request import Options, Request
+from timbrel.engine.options import Options
+from timbrel.engine.plan import Plan
+from timbrel.engine.references import References
+from timbrel.engine.request import Request, Script
+from timbrel.engine.takes import record
 from timbrel.errors import TimbrelError, check_threads
-from timbrel.models.config import ModelConfig
 from timbrel.models.folder import find_model, read_config, read_lexicon
 from timbrel.models.prompt import PromptFormat
-from timbrel.speech import Speech, SpeechStream
+from timbrel.models.voice import find_base, read_voice
+from timbrel.speech import SavedSpeech, Speech, SpeechStream
+from timbrel.text.subtitles import check_subtitles, write_subtitles
 
 
 class Synthesiser:
     """A loaded model. One may serve several threads and streams at once."""
 
-    def __init__(self, config: ModelConfig, prompts: PromptFormat, backend: Backend) -> None:
-        self.config, self.prompts = config, prompts
-        self.engine = Engine(config, backend)
-        self.sample_rate = find_codec(config.codec).sample_rate
+    def __init__(self, models: Sequence[LoadedModel], threads: int | None = None) -> None:
+        """`models` are a model alone, or a tuned voice and then its base."""
+        self.models, model = models, models[0]
+        self.config, self.offer, self.engine = model.config, model.offer, model.engine
+        self.sample_rate = model.codec.sample_rate
+        self._references = References(model.codec, model.config.codebooks, threads)
 
     @property
     def voices(self) -> list[str]:
         """The first is the default."""
-        return list(self.config.prompt.voices)
+        return list(self.offer.voices)
 
-    def say(self, text: str, **options: Unpack[Options]) -> Speech:
-        return self._speak([self._request(options).jobs(text)])[0]
+    def plan(self, text: Script, **options: Unpack[Options]) -> Plan:
+        """The pieces that `say` would make, with their spoken text and expected length."""
+        return Request(self.models, self._references, options).plan(text)
 
-    def say_many(self, texts: Iterable[str], **options: Unpack[Options]) -> list[Speech]:
+    def say(
+        self, text: Script, *, subtitles: str | Path | None = None, **options: Unpack[Options]
+    ) -> Speech:
+        """`text` is a text or script, or a conversation as a list of turns."""
+        if subtitles:
+            check_subtitles(Path(subtitles))
+        (speech,) = self._speak([self.plan(text, **options)])
+        if subtitles:
+            write_subtitles(Path(subtitles), speech.cues)
+        return speech
+
+    def say_many(self, texts: Iterable[Script], **options: Unpack[Options]) -> list[Speech]:
         """Batched. With a seed, each result is what `say` gives for that text."""
         if isinstance(texts, str):
             raise TimbrelError("say_many takes a list of texts. For one text, use say.")
-        request, pieces = self._request(options), []
+        request, plans = Request(self.models, self._references, options), []
         for number, text in enumerate(texts):
             try:
-                pieces.append(request.jobs(text))
+                plans.append(request.plan(text))
             except TimbrelError as error:
                 raise TimbrelError(f"texts[{number}]: {error}") from None
-        return self._speak(pieces)
+        return list(self._speak(plans))
 
-    def stream(self, text: str, **options: Unpack[Options]) -> SpeechStream:
-        """The audio of `say`, in chunks that start short and grow."""
-        jobs = self._request(options).jobs(text)
-        return SpeechStream(self.engine.generate(jobs, max_streams=1), self.sample_rate)
+    def say_to_file(
+        self,
+        text: Script,
+        path: str | Path,
+        *,
+        subtitles: str | Path | None = None,
+        progress: Callable[[int, int], None] | None = None,
+        **options: Unpack[Options],
+    ) -> SavedSpeech:
+        """The audio of `say`, written as it is made. `progress` gets the pieces done and in all."""
+        if subtitles:
+            check_subtitles(Path(subtitles))
+        plan = self.plan(text, **options)
+        check_output(Path(path), plan.seconds * self.sample_rate)
+        joiner, pieces = Joiner(plan, self.sample_rate), plan.pieces
+        takes = record(pieces)
 
-    def _request(self, options: Options) -> Request:
-        return Request(self.prompts, self.config.sampling, options)
+        def chunks() -> Iterator[Samples]:
+            for samples in joiner.join(lambda _: [next(takes)]):
+                if progress:
+                    progress(min(len(joiner.cues), len(pieces)), len(pieces))
+                yield samples
 
-    def _speak(self, texts: list[list[Job]]) -> list[Speech]:
-        jobs = [job for pieces in texts for job in pieces]
-        made: dict[int, list[Chunk]] = {index: [] for index in range(len(jobs))}
-        for chunk in self.engine.generate(jobs):
-            made[chunk.job].append(chunk)
-        speeches, first = [], 0
-        for pieces in texts:
-            chunks = [
-                chunk for index in range(first, first + len(pieces)) for chunk in made.pop(index)
-            ]
-            cut_off = any(chunk.finish_reason == "length" for chunk in chunks)
-            samples = np.concatenate([chunk.samples for chunk in chunks])
-            speeches.append(Speech(samples, self.sample_rate, "length" if cut_off else "stop"))
-            first += len(pieces)
-        return speeches
+        write_audio(Path(path), chunks(), self.sample_rate)
+        if subtitles:
+            write_subtitles(Path(subtitles), joiner.cues)
+        if progress:
+            progress(len(pieces), len(pieces))
+        return SavedSpeech(joiner.seconds, joiner.finish_reason, tuple(joiner.cues))
+
+    def stream(self, text: Script, **options: Unpack[Options]) -> SpeechStream:
+        """The audio of `say`, in chunks that start short and grow. No piece is redone."""
+        return SpeechStream(Joiner(self.plan(text, **options), self.sample_rate))
+
+    def _speak(self, plans: list[Plan]) -> Iterator[Speech]:
+        takes = record([piece for plan in plans for piece in plan.pieces])
+        for plan in plans:
+            joiner = Joiner(plan, self.sample_rate)
+            samples = np.concatenate(list(joiner.join(lambda _: [next(takes)])))
+            yield Speech(samples, self.sample_rate, joiner.finish_reason, tuple(joiner.cues))
 
 
 def load(
@@ -78,12 +116,22 @@ def load(
     threads: int | None = None,
     fast: bool = True,
 ) -> Synthesiser:
-    """Load a model folder, a hub model, or by default the bundled starter.
+    """Load a model folder, a tuned voice, a hub model, or by default the bundled starter.
 
     `fast=False` takes the plain path, eager PyTorch in float32, which needs no export.
     """
     check_threads(threads)
-    folder = find_model(model)
-    config = read_config(folder)
-    prompts = PromptFormat(config, read_lexicon(folder, config))
-    return Synthesiser(config, prompts, load_backend(folder, config, device, threads, fast))
+    folders = [find_model(model)]
+    if voice := read_voice(folders[0]):
+        folders.append(find_base(folders[0], voice))
+    configs = [read_config(folder) for folder in folders]
+    lexicon = read_lexicon(folders[-1], configs[-1])
+    models = [
+        LoadedModel(
+            config,
+            PromptFormat(config, lexicon),
+            partial(load_backend, folder, config, device, threads, fast),
+        )
+        for folder, config in zip(folders, configs, strict=True)
+    ]
+    return Synthesiser(models, threads)

@@ -16,14 +16,17 @@ FORMATS = {
     ".ogg": ("OGG", "VORBIS"),
     ".opus": ("OGG", "OPUS"),
 }
+MOST_WAV_SAMPLES = 0.8 * 2**31  # with room for speech that runs longer than expected
 BLOCK = 1 << 16  # samples; libsndfile's Vorbis encoder keeps a whole block on the stack
 
 
-def check_output(path: Path) -> None:
+def check_output(path: Path, expected_samples: float = 0) -> None:
     if path.suffix.lower() not in FORMATS or path.is_dir():
         raise TimbrelError(
             f"Cannot write audio to {path}. Name a file that ends in one of: {', '.join(FORMATS)}."
         )
+    if path.suffix.lower() == ".wav" and expected_samples > MOST_WAV_SAMPLES:
+        raise TimbrelError(f"{path} could pass the 4 GB that WAV allows. Use .flac, .mp3 or .opus.")
 
 
 def write_audio(path: Path, chunks: Iterable[Samples], sample_rate: int) -> None:

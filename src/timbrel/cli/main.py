@@ -7,9 +7,11 @@ from cyclopts import App, Parameter
 from timbrel.cli.check import check
 from timbrel.cli.eval import evaluate
 from timbrel.cli.info import info
+from timbrel.cli.merge import merge
 from timbrel.cli.prepare import prepare
 from timbrel.cli.say import say
 from timbrel.cli.train import train
+from timbrel.cli.tune import tune
 from timbrel.errors import TimbrelError
 
 app = App(
@@ -23,6 +25,8 @@ app.command(prepare, sort_key=1)
 app.command(train, sort_key=2)
 app.command(evaluate, name="eval", sort_key=4)
 app.command(check, sort_key=8)
+app.command(tune, sort_key=3)
+app.command(merge, sort_key=5)
 app.command(info, sort_key=9)
 
 

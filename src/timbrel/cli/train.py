@@ -13,7 +13,7 @@ def train(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     config: Path | None = None,
     size: str | None = None,
-    head: Literal["depth"] = "depth",
+    head: Literal["depth", "delay"] | None = None,
     steps: int | None = None,
     seed: int | None = None,
     batch_frames: int | None = None,
@@ -31,7 +31,7 @@ def train(
         output: The model's folder.
         config: A TOML file of settings; options override it.
         size: tiny, small (the default), medium, large or xlarge.
-        head: The frame head.
+        head: The frame head: depth (the default) or delay.
         steps: Updates to make. By default, 12 epochs.
         seed: Of the initial weights and the order of the data.
         batch_frames: Frames in one update, over all processes.
@@ -47,7 +47,7 @@ def train(
         output,
         config=config,
         size=size,
-        model={"head": {"kind": head}},
+        head=head,
         steps=steps,
         seed=seed,
         batch_frames=batch_frames,

@@ -17,7 +17,7 @@ from timbrel.errors import TimbrelError, check_threads
 from timbrel.nn.ranks import join_ranks
 from timbrel.text.languages import canonical_language
 
-_PATIENCE = timedelta(days=14)  # for the slowest share of the work
+PATIENCE = timedelta(days=14)  # for the slowest share of the work
 
 
 def prepare(
@@ -73,7 +73,7 @@ def prepare(
         torch.set_num_threads(threads)
     workspace = Workspace(Path(output).expanduser())
     try:
-        with join_ranks(device, _PATIENCE) as ranks:
+        with join_ranks(device, PATIENCE) as ranks:
             opened = open_source(source, options.use_codes, include)
             return Preparation(opened, workspace, options, ranks).run()
     except OSError as error:

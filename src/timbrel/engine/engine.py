@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +12,11 @@ from timbrel.codecs.catalogue import find_codec
 from timbrel.engine.backend import Backend, HostArrays
 from timbrel.engine.slots import Pool, Slots
 from timbrel.models.config import ModelConfig, Sampling
-from timbrel.models.rows import Rows
+from timbrel.models.rows import ALLOWED, BARRED, FORCED, Rows
+from timbrel.text.subtitles import FinishReason
 
-FinishReason = Literal["stop", "length"]
 # Frames per chunk: the first sounds at once, and long ones read the codec's weights less often.
 CHUNK_FRAMES = (1, 4, 12, 32)
-STOP_PROBABILITY = 0.4
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Job:
     seed: tuple[int, ...]
     min_frames: int  # at least 1
     max_frames: int
+    primer: Samples | None = None  # the latent [F, width] of audio to follow on from, unheard
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,18 @@ class _Stream:
     job: Job
     rng: np.random.Generator
     decoder: Slots
-    frames: int = 0
+    steps: int = 0
+    frames: int = 0  # begun so far
+    reason: FinishReason | None = None  # once set, only delayed frames are still to come
     chunks: int = 0
     latents: list[Samples] = field(default_factory=list)  # not yet decoded
     codes: list[NDArray[np.int64]] = field(default_factory=list)
+
+    @property
+    def ending(self) -> int:
+        if self.reason or self.frames == self.job.max_frames:
+            return FORCED
+        return ALLOWED if self.frames >= self.job.min_frames else BARRED
 
 
 class Engine:
@@ -58,6 +65,7 @@ class Engine:
     def __init__(self, config: ModelConfig, backend: Backend) -> None:
         self.backend = backend
         self._codec, self._drawn = find_codec(config.codec), config.head.drawn_codebooks
+        self._delay = config.delay
         self._pool = Pool(backend)
 
     def generate(
@@ -68,7 +76,7 @@ class Engine:
             return
         room = min(len(jobs), max_streams or self.backend.batch_slots)
         slots = self._pool.take(
-            "step", room, max(len(job.rows.ids) + job.max_frames for job in jobs)
+            "step", room, max(len(job.rows.ids) + job.max_frames for job in jobs) + self._delay
         )
         candidates = max(
             min(job.sampling.top_k, self._codec.codebook_size) or self._codec.codebook_size
@@ -82,9 +90,12 @@ class Engine:
                 while waiting and len(active) < room:
                     active.append(self._admit(*waiting.popleft(), slots, len(active)))
                 uniforms = np.zeros((self.backend.padded(len(active)), self._drawn), np.float32)
-                for row, stream in zip(uniforms, active, strict=False):
-                    stream.rng.random(dtype=np.float32, out=row)
-                frame = slots.advance(len(uniforms), {"uniforms": uniforms, "ranks": ranks})
+                ending = np.zeros(len(uniforms), np.int64)
+                for slot, stream in enumerate(active):
+                    stream.rng.random(dtype=np.float32, out=uniforms[slot])
+                    ending[slot] = stream.ending
+                inputs: HostArrays = {"uniforms": uniforms, "ranks": ranks, "ending": ending}
+                frame = slots.advance(len(uniforms), inputs)
                 # Last to first, so that the stream which fills a gap has had its turn.
                 for slot in reversed(range(len(active))):
                     if chunk := self._receive(active[slot], frame, slot):
@@ -105,22 +116,30 @@ class Engine:
             "settings": np.array([value for _, value in job.sampling], np.float32),
         }
         slots.prefill(slot, {name: value[None] for name, value in prompt.items()})
-        decoder = self._pool.take("decode", 1, self._codec.ring_rows(job.max_frames))
+        primed = 0 if job.primer is None else len(job.primer)
+        decoder = self._pool.take("decode", 1, self._codec.ring_rows(primed + job.max_frames))
+        if job.primer is not None:
+            decoder.advance(1, {"latent": job.primer[None]})
         return _Stream(index, job, np.random.default_rng(job.seed), decoder)
 
     def _receive(self, stream: _Stream, frame: HostArrays, slot: int) -> Chunk | None:
         """Add the slot's new frame to its stream, and decode if a chunk is due."""
-        reason: FinishReason | None = None
-        if stream.frames >= stream.job.min_frames and frame["stop"][slot] > STOP_PROBABILITY:
-            reason = "stop"
-        elif stream.frames == stream.job.max_frames:
-            reason = "length"
-        else:
-            stream.frames += 1
+        if not stream.reason:
+            if frame["stop"][slot]:
+                stream.reason = "stop"
+            elif stream.ending == FORCED:
+                stream.reason = "length"
+            else:
+                stream.frames += 1
+        stream.steps += 1
+        whole = stream.steps - self._delay  # frames that this step has brought to completion
+        if 0 < whole <= stream.frames:
             stream.latents.append(frame["latent"][slot])
             stream.codes.append(frame["codes"][slot])
-            if len(stream.latents) < CHUNK_FRAMES[min(stream.chunks, len(CHUNK_FRAMES) - 1)]:
-                return None
+        reason = stream.reason if whole >= stream.frames else None
+        due = CHUNK_FRAMES[min(stream.chunks, len(CHUNK_FRAMES) - 1)]
+        if not reason and len(stream.latents) < due:
+            return None
         samples = np.zeros(0, np.float32)
         if stream.latents:
             samples = stream.decoder.advance(1, {"latent": np.stack(stream.latents)[None]})[
@@ -128,7 +147,7 @@ class Engine:
             ][0]
         codes = np.array(stream.codes, np.int64).reshape(-1, self._drawn)
         stream.chunks, stream.latents, stream.codes = stream.chunks + 1, [], []
-        return Chunk(stream.index, samples.clip(-1, 1), codes, reason)
+        return Chunk(stream.index, samples, codes, reason)
 
     def _release(self, active: list[_Stream], slot: int, slots: Slots) -> None:
         self._pool.give_back(active[slot].decoder)

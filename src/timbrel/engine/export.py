@@ -83,6 +83,11 @@ def _example(backend: TorchBackend, program: Program) -> tuple[Arrays, Axes]:
     inputs = {
         "uniforms": torch.zeros(2, backend.step.model.head.drawn_codebooks),
         "ranks": torch.arange(7.0),
+        "ending": torch.zeros(2, dtype=torch.long),
     }
     axes = {name: varying | {0: streams} for name, varying in axes.items()}
-    return state | inputs, axes | {"uniforms": {0: streams}, "ranks": {0: Dim.DYNAMIC}}
+    return state | inputs, axes | {
+        "uniforms": {0: streams},
+        "ending": {0: streams},
+        "ranks": {0: Dim.DYNAMIC},
+    }

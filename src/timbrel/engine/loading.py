@@ -13,7 +13,8 @@ from timbrel.codecs.catalogue import load_codec
 from timbrel.engine.backend import Backend, Program
 from timbrel.engine.onnx_backend import OnnxBackend, signed_products_are_exact
 from timbrel.errors import TimbrelError
-from timbrel.models.config import WEIGHTS_FILE, ModelConfig
+from timbrel.models.config import ModelConfig
+from timbrel.models.voice import digest_model, read_voice
 from timbrel.storage import atomic
 
 if TYPE_CHECKING:
@@ -47,13 +48,16 @@ def load_backend(
     return _load_torch_backend(folder, config, device, threads, graphs=fast)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("timbrel"))
+
+
 def exported_graphs(
     folder: Path, config: ModelConfig, threads: int | None = None
 ) -> dict[Program, Path]:
     """The model's graphs in the cache, exported first if they are not there."""
-    cache = Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("timbrel"))
-    with (folder / WEIGHTS_FILE).open("rb") as weights:
-        identity = hashlib.file_digest(weights, "sha256").hexdigest() + config.model_dump_json()
+    cache, voice = cache_folder(), read_voice(folder)
+    identity = digest_model(folder) + (voice.base.digest if voice else "")
     model, codec = (
         _fingerprint(identity, MODEL_SOURCES),
         _fingerprint(config.codec_revision, CODEC_SOURCES),

@@ -23,14 +23,15 @@ class Prefill(nn.Module):
 
     def forward(self, inputs: Arrays) -> Arrays:
         model, state = self.model, State(prefix=STATE)
-        conditioning = model.embedder.condition(inputs["controls"])[:, None]
-        rows = model.embedder(inputs["ids"]) + conditioning
+        rows, positions = model.embedder(inputs["ids"]), inputs["positions"]
+        conditioning = model.embedder.condition(inputs["controls"], rows[0], positions < 0)[:, None]
         hidden = model.backbone(
-            rows, state.scope("backbone"), inputs["positions"], visibility(inputs["two_way"])
+            rows + conditioning, state.scope("backbone"), positions, visibility(inputs["two_way"])
         )
+        model.head.begin(hidden[:, -1], state.scope("head"))
         state.write("hidden", hidden[:, -1])
         state.write("conditioning", conditioning)
-        state.write("position", inputs["positions"][:, -1:] + 1)
+        state.write("position", positions[:, -1:] + 1)
         begin_sampling(
             inputs["settings"],
             model.head.drawn_codebooks,
@@ -45,13 +46,13 @@ class Prefill(nn.Module):
             "ids": torch.ones(1, rows, 1 + config.head.drawn_codebooks, dtype=torch.long),
             "positions": torch.zeros(1, rows),
             "two_way": torch.ones(1, rows, dtype=torch.bool),
-            "controls": torch.zeros(1, config.prompt.control_width),
+            "controls": torch.zeros(1, len(config.prompt.controls)),
             "settings": torch.ones(1, 5),
         }
 
 
 class Step(nn.Module):
-    """Draw a frame from `uniforms` [B, K] and `ranks` [C], and read it back into the backbone."""
+    """Draw a frame from `uniforms` [B, K], `ranks` [C] and `ending` [B], and read it back in."""
 
     def __init__(self, model: SpeechModel) -> None:
         super().__init__()
@@ -60,7 +61,9 @@ class Step(nn.Module):
     def forward(self, inputs: Arrays) -> Arrays:
         model, state = self.model, State(inputs, prefix=STATE)
         sampler = Sampler(inputs["uniforms"], inputs["ranks"], state.scope("sampler"))
-        frame = model.head.sample(state.read("hidden"), sampler, state.scope("head"))
+        frame = model.head.sample(
+            state.read("hidden"), sampler, inputs["ending"], state.scope("head")
+        )
         sampler.remember(frame.codes)
         row = model.embedder.embed_frames(frame.codes[:, None]) + state.read("conditioning")
         state.write(
@@ -68,7 +71,7 @@ class Step(nn.Module):
         )
         state.write("position", state.read("position") + 1)
         return {
-            "codes": frame.codes,
+            "codes": frame.whole,
             "latent": frame.latent.float(),
             "stop": frame.stop,
         } | state.updates

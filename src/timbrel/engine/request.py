@@ -1,143 +1,180 @@
-"""From what a user asks for to jobs for the engine, with every mistake caught before any work."""
+"""From what a user asks for to a plan, with every mistake caught before any work."""
 
 import math
 import secrets
-from collections.abc import Collection, Mapping
-from numbers import Integral
-from typing import TypedDict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
 
-from timbrel.engine.engine import Job
+from timbrel.audio.signal import normalise_loudness
+from timbrel.engine.cast import Cast, Speaker
+from timbrel.engine.conversation import Turn, read_turn
+from timbrel.engine.loaded import LoadedModel
+from timbrel.engine.options import Options
+from timbrel.engine.plan import Part, Piece, Plan, Recording
+from timbrel.engine.references import References, read_clip
 from timbrel.errors import TimbrelError
 from timbrel.models.config import Sampling
-from timbrel.models.prompt import Delivery, PromptFormat
 from timbrel.storage import parse_settings
-from timbrel.text.alphabet import fit_to_alphabet
-from timbrel.text.languages import canonical_language
-from timbrel.text.normalise import normalise
-from timbrel.text.splitting import split_text
+from timbrel.text.script import Paragraph, Silence, read_script
+from timbrel.text.splitting import cut_paragraph
 
-MAX_CHARACTERS = 100_000
-LARGEST_TRAIT = 65_504  # the most that a dataset can store
-# A piece may take this many times its expected frames, and a few more, before it is cut off.
-LENGTH_ALLOWANCE, SPARE_FRAMES = 1.4, 8
-# Nor may it stop before this share of them: a pause between sentences is not the end.
-SHORTEST_SHARE = 0.75
-Weights = str | Mapping[str, float]
-
-
-class Options(TypedDict, total=False):
-    """The keywords of `say`, `stream` and `say_many`. None means the model's default."""
-
-    voice: Weights | None
-    language: str | None
-    emotion: Weights | None
-    traits: Weights | None
-    temperature: float | None
-    top_k: int | None
-    top_p: float | None
-    repetition_penalty: float | None
-    repetition_window: int | None
-    seed: int | None
+Script = str | Sequence[Turn | Mapping[str, Any]]
+MAX_CHARACTERS = 5_000_000
+SENTENCE_GAP, PARAGRAPH_GAP = Silence(0.2), Silence(0.45)  # on top of a piece's own quiet ends
+SHORTEST_DURATION, LONGEST_DURATION = 0.6, 1.7  # times the natural one
+PRIMER_FRAMES = 24
 
 
 class Request:
     """Checked options, which can be applied to any number of texts."""
 
-    def __init__(self, prompts: PromptFormat, defaults: Sampling, options: Options) -> None:
+    def __init__(
+        self, models: Sequence[LoadedModel], references: References, options: Options
+    ) -> None:
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TimbrelError(
                 f"There is no option {min(unknown)!r}. "
                 f"Choose from: {', '.join(Options.__annotations__)}."
             )
-        self._prompts = prompts
-        self._delivery = _read_delivery(prompts, options)
         chosen = {
             name: value
             for name, value in options.items()
             if name in Sampling.model_fields and value is not None
         }
-        self._sampling = parse_settings(Sampling, dict(defaults) | chosen, "Sampling")
-        self._seed = options.get("seed")
+        self._sampling = {
+            model: parse_settings(Sampling, dict(model.config.sampling) | chosen, "Sampling")
+            for model in models
+        }
+        self._seed, self._duration = options.get("seed"), options.get("duration")
         if self._seed is not None and not (isinstance(self._seed, Integral) and self._seed >= 0):
             raise TimbrelError(f"The seed must be a whole number from 0 up, not {self._seed!r}.")
+        if not isinstance(self._duration, Real | None):
+            raise TimbrelError(f"The duration must be in seconds, not {self._duration!r}.")
+        self._cast = Cast(models, references, options)
+        self._sample_rate = models[0].codec.sample_rate
 
-    def jobs(self, text: str) -> list[Job]:
-        """One job for each piece of `text`."""
-        if not isinstance(text, str):
-            raise TimbrelError(f"The text must be a string, not {type(text).__name__}.")
-        if len(text) > MAX_CHARACTERS:
-            raise TimbrelError(
-                f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it."
-            )
-        config = self._prompts.config
-        spoken = fit_to_alphabet(normalise(text, self._delivery.language), config.alphabet)
-        if not (pieces := split_text(spoken, config.piece_characters)):
+    def plan(self, script: Script) -> Plan:
+        if isinstance(script, str):
+            _check_length(len(script))
+            parts = self._text(script)
+        elif isinstance(script, list | tuple):
+            parts = self._conversation(script)
+        else:
+            kind = type(script).__name__
+            raise TimbrelError(f"The text must be a string or a list of turns, not {kind}.")
+        parts = _without_needless_gaps(parts)
+        places = [at for at, part in enumerate(parts) if isinstance(part, Piece)]
+        if not places:
             raise TimbrelError("The text is empty, or has no words. Give something to say.")
         seed = secrets.randbits(63) if self._seed is None else self._seed
-        return [self._job(piece, (seed, number)) for number, piece in enumerate(pieces)]
+        stretch, lead_in = self._stretch(Plan(parts)), self._cast.lead_in
+        for number, (at, piece) in enumerate(zip(places, Plan(parts).pieces, strict=True)):
+            parts[at] = replace(
+                piece,
+                frames=piece.frames * stretch,
+                seed=(seed, number),
+                timed=self._duration is not None,
+                primer=lead_in.latent[-PRIMER_FRAMES:] if lead_in and at == 0 else None,
+            )
+        return Plan(parts, lead_in.gain if lead_in else 1.0)
 
-    def _job(self, piece: str, seed: tuple[int, int]) -> Job:
-        rows, expected = self._prompts.request(piece, self._delivery)
-        fewest = max(1, math.floor(SHORTEST_SHARE * expected) - 2)
-        return Job(
-            rows,
-            self._sampling,
-            seed,
-            fewest,
-            math.ceil(LENGTH_ALLOWANCE * expected) + SPARE_FRAMES,
+    def _conversation(self, script: Sequence[Turn | Mapping[str, Any]]) -> list[Part]:
+        """A role takes the voice of its last recording, or else the next of the cast."""
+        parts: list[Part] = []
+        recorded: dict[str, Turn] = {}
+        places: dict[str, int] = {}
+        characters = 0
+        for number, given in enumerate(script, 1):
+            with _located(f"Turn {number}"):
+                turn = read_turn(given)
+                _check_length(characters := characters + len(turn.text))
+                if turn.audio is not None:
+                    samples = normalise_loudness(read_clip(turn.audio, self._sample_rate))
+                    own: list[Part] = [
+                        Recording(samples, len(samples) / self._sample_rate, turn.text)
+                    ]
+                    recorded[turn.role] = turn
+                elif turn.voice is not None:
+                    own = self._text(turn.text, Speaker(turn.voice), turn)
+                elif (earlier := recorded.get(turn.role)) and earlier.audio is not None:
+                    own = self._text(turn.text, self._cast.clone(earlier.audio, earlier.text), turn)
+                else:
+                    speaker = self._cast.speaker(places.setdefault(turn.role, len(places)))
+                    own = self._text(turn.text, speaker, turn)
+                if not _without_needless_gaps(own):
+                    raise TimbrelError("It has no words and no audio. Give one, or leave it out.")
+                parts += [*own, PARAGRAPH_GAP]
+        return parts
+
+    def _text(
+        self, text: str, first: Speaker | None = None, turn: Turn | None = None
+    ) -> list[Part]:
+        parts: list[Part] = []
+        for item in read_script(text, self._cast.offer.voices):
+            if isinstance(item, Silence):
+                parts.append(item)
+                continue
+            with _located(f"Line {item.line}" if "\n" in text else None):
+                speaker = first if first and item.speaker == 0 else self._cast.speaker(item.speaker)
+                parts += [*self._paragraph(item, speaker, turn), PARAGRAPH_GAP]
+        return parts
+
+    def _paragraph(self, item: Paragraph, speaker: Speaker, turn: Turn | None) -> Iterator[Part]:
+        model, delivery = self._cast.direct(speaker, turn)
+        prompts = model.prompts
+        for sentence in cut_paragraph(
+            item.text, delivery.language, prompts.spoken, prompts.piece_characters
+        ):
+            for text, caption in sentence:
+                frames = prompts.natural_frames(text, delivery)
+                yield Piece(model, text, caption, delivery, frames, self._sampling[model], ())
+            yield SENTENCE_GAP
+
+    def _stretch(self, plan: Plan) -> float:
+        """By how much speech must lengthen for the whole to last as long as was asked."""
+        if self._duration is None:
+            return 1.0
+        speech = sum(piece.seconds for piece in plan.pieces)
+        fixed = plan.seconds - speech
+        shortest, longest = (
+            fixed + share * speech for share in (SHORTEST_DURATION, LONGEST_DURATION)
+        )
+        if not shortest <= self._duration <= longest:
+            raise TimbrelError(
+                f"This text takes about {plan.seconds:.1f} s, and cannot be said in "
+                f"{self._duration} s. Ask for {math.ceil(shortest * 10) / 10} to "
+                f"{math.floor(longest * 10) / 10} s, or change the text."
+            )
+        return (self._duration - fixed) / speech
+
+
+def _without_needless_gaps(parts: list[Part]) -> list[Part]:
+    """A usual gap stands only between two sounds, and gives way to a longer one or to a mark."""
+    sounds = [at for at, part in enumerate(parts) if not isinstance(part, Silence)]
+    kept: list[Part] = []
+    for before, after in pairwise([-1, *sounds, len(parts)]):
+        between = parts[before + 1 : after]
+        marked = [p for p in between if p is not SENTENCE_GAP and p is not PARAGRAPH_GAP]
+        inner = before >= 0 and after < len(parts)
+        kept += marked or (sorted(between, key=lambda gap: gap.seconds)[-1:] if inner else [])
+        kept += parts[after : after + 1]
+    return kept
+
+
+def _check_length(characters: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise TimbrelError(
+            f"The text has {characters:,} characters; the limit is {MAX_CHARACTERS:,}. Split it."
         )
 
 
-def _read_delivery(prompts: PromptFormat, options: Options) -> Delivery:
-    config = prompts.config
-    voice, language = options.get("voice"), options.get("language")
-    voices = _read_weights(
-        "voice", next(iter(config.voices)) if voice is None else voice, config.voices, 0, math.inf
-    )
-    if not 0 < (total := sum(voices.values())) < math.inf:
-        raise TimbrelError("At least one voice needs a weight above 0.")
-    language = config.languages[0] if language is None else canonical_language(language)
-    _check_known("language", language, config.languages)
-    return Delivery(
-        {name: weight / total for name, weight in voices.items()},
-        language,
-        _read_weights("emotion", options.get("emotion") or {}, config.emotions, 0, 1),
-        _read_weights(
-            "trait", options.get("traits") or {}, config.traits, -LARGEST_TRAIT, LARGEST_TRAIT
-        ),
-    )
-
-
-def _read_weights(
-    kind: str, given: Weights, known: Collection[str], lowest: float, highest: float
-) -> dict[str, float]:
-    """A mapping, one name, or a list such as `linda:0.67,john:0.33` or `pace=0.5`."""
-    pairs: list[tuple[str, str | float]]
-    if isinstance(given, Mapping):
-        pairs = list(given.items())
-    elif given in known or not isinstance(given, str):
-        pairs = [(given, 1.0)]
-    else:
-        parts = (part.replace("=", ":").partition(":") for part in given.split(","))
-        pairs = [(name.strip(), weight if colon else 1.0) for name, colon, weight in parts]
-    weights: dict[str, float] = {}
-    for name, weight in pairs:
-        _check_known(kind, name, known)
-        try:
-            value = float(weight)
-        except (TypeError, ValueError):
-            value = math.nan
-        if not (math.isfinite(value) and lowest <= value <= highest):
-            raise TimbrelError(
-                f"The {kind} {name!r} needs a number from {lowest} to {highest}, not {weight!r}."
-            )
-        if name in weights:
-            raise TimbrelError(f"The {kind} {name!r} is named twice. Give it one weight.")
-        weights[name] = value
-    return weights
-
-
-def _check_known(kind: str, name: str, known: Collection[str]) -> None:
-    if name not in known:
-        offer = f"It has: {', '.join(known)}." if known else "It was trained with none."
-        raise TimbrelError(f"This model has no {kind} {name!r}. {offer}")
+@contextmanager
+def _located(place: str | None) -> Iterator[None]:
+    try:
+        yield
+    except TimbrelError as error:
+        raise TimbrelError(f"{place}: {error}" if place else str(error)) from None

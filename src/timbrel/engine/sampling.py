@@ -46,10 +46,9 @@ class Sampler:
         return codes.gather(1, choice)[:, 0]
 
     def remember(self, codes: Tensor) -> None:
-        """Record the frame's codes [B, K] for the penalty."""
+        """Record the frame's codes [B, K] for the penalty. A negative one is no code."""
         frames = self._state.read("frames")
-        now = frames[:, :, None].expand(-1, codes.shape[1], 1)
-        self._state.write(
-            "last_drawn", self._state.read("last_drawn").scatter(2, codes[:, :, None], now)
-        )
+        last_drawn, places = self._state.read("last_drawn"), codes.clamp(min=0)[:, :, None]
+        now = torch.where(codes[:, :, None] < 0, last_drawn[:, :, :1], frames[:, :, None])
+        self._state.write("last_drawn", last_drawn.scatter(2, places, now))
         self._state.write("frames", frames + 1)

@@ -19,8 +19,8 @@ class Sampling(Settings):
     repetition_window: int = Field(16, ge=1, le=1_000_000)  # frames
 
 
-class DepthHeadConfig(Settings):
-    kind: Literal["depth"] = "depth"
+class HeadConfig(Settings):
+    kind: Literal["depth", "delay"] = "depth"
     width: PositiveInt
     layers: PositiveInt
     mlp_width: PositiveInt
@@ -51,17 +51,24 @@ class PromptConfig(Settings):
     lexicon_language: str | None
     token_frames: list[float]  # the usual duration of each text id
     piece_characters: PositiveInt  # longer text is spoken in pieces
+    aliases: dict[str, str] = Field(default_factory=dict)  # second names of voices
+    trait_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @property
-    def control_width(self) -> int:
-        return len(self.voices) + len(self.languages) + len(self.emotions) + len(self.traits)
+    def controls(self) -> list[tuple[str, str]]:
+        """The kind and name of each conditioning vector, in the order of the model's table."""
+        names = (self.voices, self.languages, self.emotions, self.traits)
+        kinds = ("voice", "language", "emotion", "trait")
+        return [(kind, name) for kind, own in zip(kinds, names, strict=True) for name in own]
 
 
 class Architecture(Settings):
     backbone: TransformerConfig
-    head: DepthHeadConfig
+    head: HeadConfig
     corruption: CorruptionConfig = CorruptionConfig()
     sampling: Sampling = Sampling()
+    # The share of lessons that follow another clip of their speaker, which teaches cloning.
+    reference_share: float = Field(0.0, ge=0, lt=1)
 
 
 class ModelConfig(Architecture):
@@ -71,6 +78,11 @@ class ModelConfig(Architecture):
     codec_revision: str
     codebooks: int = Field(ge=2)  # how many the model was trained on
     prompt: PromptConfig
+
+    @property
+    def delay(self) -> int:
+        """How many steps after it began a frame is whole."""
+        return min(self.head.drawn_codebooks, self.codebooks - 1) * (self.head.kind == "delay")
 
 
 def _size(width: int, layers: int, head_width: int, head_layers: int, drawn: int) -> dict[str, Any]:

@@ -16,4 +16,5 @@ def apply_delay(codes: NDArray[np.integer], pad: int) -> NDArray[np.int64]:
 def remove_delay(rows: NDArray[np.integer]) -> NDArray[np.integer]:
     """Rows [T, K] -> the frames that they hold whole, [max(0, T - K + 1), K]."""
     codebooks = np.arange(rows.shape[1])
-    return rows[np.arange(len(rows) - len(codebooks) + 1)[:, None] + codebooks, codebooks]
+    places = np.arange(len(rows) - len(codebooks) + 1)[:, None] + codebooks
+    return np.take_along_axis(rows, places, axis=0)

@@ -23,11 +23,31 @@ class RowEmbedder(nn.Module):
         self.text_proj = nn.Linear((2 * NEIGHBOURS + 1) * TOKEN_WIDTH, width, bias=False)
         self.frame_proj = nn.Linear(2 * space.width, width)
         # One row each for the voices, languages, emotions and traits, in that order.
-        self.controls = nn.Parameter(torch.randn(config.prompt.control_width, width) * 0.2)
+        self.controls = nn.Parameter(torch.randn(len(config.prompt.controls), width) * 0.2)
+        self.reference_proj = None
+        if config.reference_share:
+            self.reference_proj = nn.Linear(width, width, bias=False)
+            nn.init.zeros_(self.reference_proj.weight)
 
-    def condition(self, controls: Tensor) -> Tensor:
-        """Weights [..., C] -> the vector [..., width] that is added to every row."""
-        return controls.to(self.controls.dtype) @ self.controls
+    def learn_only(self, new_bytes: set[int]) -> None:
+        """For tuning: let the controls train, and the embeddings of these bytes but no others."""
+        self.controls.requires_grad_(True)
+        if new_bytes:
+            is_new = torch.zeros(self.tokens.num_embeddings, 1)
+            is_new[[byte + 1 for byte in new_bytes]] = 1
+            self.tokens.weight.requires_grad_(True).register_hook(lambda g: g * is_new.to(g.device))
+
+    def condition(self, controls: Tensor, rows: Tensor, heard: Tensor) -> Tensor:
+        """The vector [E, width] that is added to every row of each of E sequences.
+
+        `controls` [E, C] are weights. `heard` [E, T] marks the `rows` [T, width] that are a
+        sequence's reference clip, whose mean keeps the voice in reach long after it.
+        """
+        vectors = controls.to(self.controls.dtype) @ self.controls
+        if self.reference_proj:
+            shares = heard / heard.sum(dim=1, keepdim=True).clamp(min=1)
+            vectors = vectors + self.reference_proj(shares.to(rows.dtype) @ rows)
+        return vectors
 
     def forward(self, ids: Tensor) -> Tensor:
         """Rows [B, T, 1 + K] -> [B, T, width]."""

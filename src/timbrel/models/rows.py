@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_CODE = -1
+BARRED, ALLOWED, FORCED = 0, 1, 2  # what a step may do about stopping
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,13 @@ class Rows:
 
 @dataclass(frozen=True)
 class Lesson:
-    """Rows with their targets: the last rows give `frames` in order and then, if `ends`, stop."""
+    """Rows with their targets: the last rows give `frames` in order and then, if `ends`, stop.
+
+    Under a delay pattern, the row that stops is the first of `drain` that finish earlier frames.
+    """
 
     name: str
     rows: Rows
-    frames: NDArray[np.int64]  # [F, codebooks]
+    frames: NDArray[np.int64]  # [F, the head's targets]
     ends: bool
+    drain: int = 0

@@ -9,6 +9,7 @@ from timbrel.models.code_space import CodeSpace
 from timbrel.models.config import ModelConfig
 from timbrel.models.embedder import RowEmbedder
 from timbrel.models.heads.base import FrameHead
+from timbrel.models.heads.delay import DelayHead
 from timbrel.models.heads.depth import DepthHead
 from timbrel.nn.state import State
 from timbrel.nn.transformer import Transformer
@@ -23,7 +24,7 @@ class Batch(NamedTuple):
     two_way: Tensor  # [B, T], whether the row is seen by earlier rows of its lesson too
     controls: Tensor  # [E + 1, C]
     scored: Tensor  # [N], indices into the B * T rows, in random order
-    frames: Tensor  # [N, codebooks], what those rows should give
+    frames: Tensor  # [N, the head's targets], what those rows should give
     ends: Tensor  # indices of the rows that should stop
 
     def to(self, device: torch.device) -> "Batch":
@@ -44,18 +45,19 @@ class SpeechModel(nn.Module):
         space = CodeSpace(codebooks[: config.codebooks])
         self.embedder = RowEmbedder(config, space)
         self.backbone = Transformer(config.backbone)
-        self.head: FrameHead = DepthHead(config.head, config.backbone.width, space)
+        kind = DelayHead if config.delay else DepthHead
+        self.head: FrameHead = kind(config.head, config.backbone.width, space)
 
     def read(self, batch: Batch) -> Tensor:
         """Hidden states [B * T, width] of all rows, in one pass."""
-        conditioning = nn.functional.embedding(
-            batch.lesson, self.embedder.condition(batch.controls).float()
-        )
+        rows = self.embedder(batch.ids)
+        lessons = torch.arange(batch.controls.shape[0], device=rows.device)[:, None]
+        heard = (batch.lesson.flatten() == lessons) & (batch.positions.flatten() < 0)
+        vectors = self.embedder.condition(batch.controls, rows.flatten(0, 1), heard)
+        conditioning = nn.functional.embedding(batch.lesson, vectors.float())
         same_lesson = batch.lesson[:, :, None] == batch.lesson[:, None, :]
         visible = visibility(batch.two_way) & same_lesson
-        hidden: Tensor = self.backbone(
-            self.embedder(batch.ids) + conditioning, State(), batch.positions, visible
-        )
+        hidden: Tensor = self.backbone(rows + conditioning, State(), batch.positions, visible)
         return hidden.flatten(0, 1)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from timbrel.models.folder import MODEL_FILES, VOICE_FILE, download_model
 from timbrel.storage import Settings, read_settings
 
 BASE_COPY = "base"
+ADAPTER_FILE, ADDED_FILE = "adapter_model.safetensors", "added.safetensors"
 
 
 class Base(Settings):
@@ -24,6 +25,7 @@ class Voice(Settings):
     language: str
     held_out: list[int]  # the hashes of the sentences that were kept out of training
     best_step: int = 0
+    full: bool = False  # whether every weight was trained, so that there is no adapter
 
 
 def read_voice(folder: Path) -> Voice | None:
@@ -32,7 +34,7 @@ def read_voice(folder: Path) -> Voice | None:
 
 def digest_model(folder: Path) -> str:
     digest = hashlib.sha256()
-    for path in (folder / name for name in MODEL_FILES):
+    for path in (folder / name for name in (*MODEL_FILES, ADAPTER_FILE, ADDED_FILE)):
         if path.is_file():
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())

@@ -1,9 +1,31 @@
-"""Cutting normalised text into pieces that a model can speak in one go."""
+"""Cutting text into pieces that a model can speak in one go."""
 
 import re
+from collections.abc import Callable, Iterator
+from itertools import accumulate, pairwise
+
+import sentencex
 
 # Where to cut, best first: after a sentence, after a clause, after a word.
 BREAKS = (re.compile(r"[.?!;…؟।]\s|[。？！]"), re.compile(r"[,:،]\s|[，、；：]"), re.compile(r"\s"))
+
+
+def cut_paragraph(
+    paragraph: str, language: str, spoken: Callable[[str, str], str], limit: int
+) -> Iterator[list[tuple[str, str]]]:
+    """Each sentence's pieces, as (spoken, written) text. What fits in one piece stays whole."""
+    paragraph = " ".join(paragraph.encode(errors="ignore").decode().split())
+    if len(paragraph) <= limit and len(whole := spoken(paragraph, language)) <= limit:
+        yield [(whole, paragraph)] if any(map(str.isalnum, whole)) else []
+        return
+    for sentence in sentencex.segment(language.partition("-")[0], paragraph):
+        pieces, written = split_text(spoken(sentence, language), limit), sentence.split()
+        # Numbers grow when read out, so within a sentence the written words are only shared out.
+        reached = [0, *accumulate(len(piece.split()) for piece in pieces)]
+        cuts = [round(len(written) * count / max(1, reached[-1])) for count in reached]
+        yield [
+            (p, " ".join(written[a:b])) for p, (a, b) in zip(pieces, pairwise(cuts), strict=True)
+        ]
 
 
 def split_text(text: str, limit: int) -> list[str]:

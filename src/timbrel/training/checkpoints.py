@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,9 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from timbrel.errors import TimbrelError
+from timbrel.locking import claim
 from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
+from timbrel.models.folder import read_config
 from timbrel.models.weights import save_weights
 from timbrel.nn.loading import read_tensors, write_tensors
 from timbrel.nn.ranks import Ranks
@@ -22,6 +24,7 @@ from timbrel.training.config import Recipe
 from timbrel.training.sharding import shard_like, whole
 
 RUN_FILE, PROGRESS_FILE, OPTIMISER_FILE = "run.json", "progress.json", "optimiser.safetensors"
+LOCK_FILE = ".lock"
 
 
 class RunIdentity(Settings):
@@ -45,55 +48,71 @@ class Progress(Settings):
 
 
 class RunFolder:
+    made_before_the_run: tuple[str, ...] = ()
+
     def __init__(self, folder: Path, ranks: Ranks) -> None:
         self.folder, self._ranks = folder, ranks
         self._checkpoints = folder / "checkpoints"
 
-    def check_is_ours(self, identity: RunIdentity) -> None:
-        """Refuse a folder that holds anything but this same run."""
-        if (self.folder / RUN_FILE).is_file():
-            stored = read_settings(RunIdentity, self.folder / RUN_FILE)
-            differing = [
-                name for name, value in identity.recipe if getattr(stored.recipe, name) != value
-            ]
-            if differing := differing + ["datasets"] * (stored.datasets != identity.datasets):
-                raise TimbrelError(
-                    f"{self.folder} holds a different run (other {', '.join(differing)}). "
-                    "Choose another output folder, or resume with the settings in "
-                    f"{self.folder / RUN_FILE}."
-                )
-        elif self.folder.is_file() or any(
-            not p.name.startswith(".partial-") for p in self.folder.glob("*")
-        ):
+    @contextmanager
+    def claimed(self, identity: Settings) -> Iterator[None]:
+        """Lock the folder for this run. One that holds anything else is refused."""
+        with ExitStack() as stack:
+            with self._writing():
+                if self._ranks.leads:
+                    check_is_free(self.folder, self.made_before_the_run)
+                    self.folder.mkdir(parents=True, exist_ok=True)
+                    busy = (
+                        f"Another process is training into {self.folder}. Wait for it, or stop it."
+                    )
+                    stack.enter_context(claim(self.folder / LOCK_FILE, busy))
+                    self._check_is_same_run(identity)
+                    write_settings(identity, self.folder / RUN_FILE)
+            yield
+
+    def _check_is_same_run(self, identity: Settings) -> None:
+        if not (path := self.folder / RUN_FILE).is_file():
+            return
+        try:
+            stored = read_settings(type(identity), path)
+        except TimbrelError:
             raise TimbrelError(
-                f"{self.folder} exists and is not a training run. Choose another output folder."
+                f"{self.folder} holds a run of another command or version. Choose another folder."
+            ) from None
+        was, now = (dict(run) | dict(dict(run)["recipe"]) for run in (stored, identity))
+        if differing := [name for name in now if name != "recipe" and was[name] != now[name]]:
+            raise TimbrelError(
+                f"{self.folder} holds a different run (other {', '.join(differing)}). "
+                f"Choose another output folder, or resume with the settings in {path}."
             )
 
-    def begin(self, identity: RunIdentity) -> None:
+    def clear_leftovers(self) -> None:
+        """Remove what a kill left half written."""
         with self._writing():
-            if self._ranks.leads:
-                write_settings(identity, self.folder / RUN_FILE)
+            for folder in (self.folder, self._checkpoints) if self._ranks.leads else ():
+                for left in folder.glob(".partial-*"):
+                    shutil.rmtree(left) if left.is_dir() else left.unlink()
+
+    def stored_config(self) -> ModelConfig | None:
+        """That of the checkpoints, if there are any."""
+        return read_config(self.folder) if self._last() else None
 
     def describe_model(self, config: ModelConfig, lexicon: Lexicon | None) -> None:
         with self._writing():
             if self._ranks.leads:
-                for left_by_a_kill in [
-                    *self.folder.glob(".partial-*"),
-                    *self._checkpoints.glob(".partial-*"),
-                ]:
-                    shutil.rmtree(
-                        left_by_a_kill
-                    ) if left_by_a_kill.is_dir() else left_by_a_kill.unlink()
                 if lexicon:
                     lexicon.save(self.folder)
                 write_settings(config, self.folder / CONFIG_FILE)
 
-    def publish(self, model: nn.Module) -> None:
+    def publish(self, model: nn.Module, step: int) -> None:
         """Make these the weights that the folder speaks with."""
-        weights = _whole_weights(model)
+        weights = _trained_weights(model)
         with self._writing():
             if self._ranks.leads:
-                save_weights(weights, self.folder)
+                self._write_weights(weights, step)
+
+    def _write_weights(self, trained: dict[str, Tensor], step: int) -> None:
+        save_weights(trained, self.folder)
 
     def save(
         self,
@@ -102,7 +121,7 @@ class RunFolder:
         progress: Progress,
         keep: int,
     ) -> None:
-        weights = _whole_weights(model)
+        weights = _trained_weights(model)
         moments = {
             f"{name}/{key}": whole(value).cpu()
             for name, parameter, optimiser in _owners(model, optimisers)
@@ -153,6 +172,16 @@ class RunFolder:
                 raise cannot_write(self.folder, error) from None
 
 
+def check_is_free(folder: Path, allowed: tuple[str, ...]) -> None:
+    """Refuse a folder that holds no run, and anything but the entries named in `allowed`."""
+    others = (p for p in folder.glob("*") if p.name not in (LOCK_FILE, *allowed))
+    foreign = folder.is_file() or any(not p.name.startswith(".partial-") for p in others)
+    if foreign and not (folder / RUN_FILE).is_file():
+        raise TimbrelError(
+            f"{folder} exists and is not a training run. Choose another output folder."
+        )
+
+
 def cannot_write(folder: Path, error: Exception) -> TimbrelError:
     return TimbrelError(
         f"Cannot write to {folder} ({error}). Earlier checkpoints are intact: "
@@ -160,8 +189,10 @@ def cannot_write(folder: Path, error: Exception) -> TimbrelError:
     )
 
 
-def _whole_weights(model: nn.Module) -> dict[str, Tensor]:
-    return {name: whole(tensor).cpu() for name, tensor in model.state_dict().items()}
+def _trained_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: whole(p.detach()).cpu() for name, p in model.named_parameters() if p.requires_grad
+    }
 
 
 def _owners(

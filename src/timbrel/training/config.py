@@ -1,9 +1,10 @@
 """The settings of a training run, from a TOML file and from options."""
 
+import math
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -12,13 +13,12 @@ from timbrel.models.config import SIZES, Architecture
 from timbrel.storage import Settings, parse_settings
 
 ATTENTION_VARIABLE = "TIMBREL_ATTENTION"
+FEWEST_DEFAULT_STEPS = 200
 
 
-class Recipe(Settings):
+class Schedule(Settings):
     """What decides the weights that a run ends with. A resumed run must have the same."""
 
-    model: Architecture
-    lexicon: Path | None = None
     steps: PositiveInt | None = None  # by default, enough for `epochs`
     epochs: PositiveFloat = 12.0
     seed: int = Field(0, ge=0, lt=2**63)
@@ -40,6 +40,17 @@ class Recipe(Settings):
             )
         return self
 
+    def default_steps(self, frames: int) -> int:
+        return max(FEWEST_DEFAULT_STEPS, math.ceil(self.epochs * frames / self.batch_frames))
+
+
+class Recipe(Schedule):
+    model: Architecture
+    lexicon: Path | None = None
+
+
+ScheduleT = TypeVar("ScheduleT", bound=Schedule)
+
 
 class Machine(Settings):
     """How a run is carried out. These may change when it is resumed."""
@@ -57,7 +68,18 @@ class Machine(Settings):
 
 
 def read_training_config(file: Path | None, options: dict[str, Any]) -> tuple[Recipe, Machine]:
-    """Options that are not None win over the environment, the file and the size, in that order."""
+    values = read_options(file, options)
+    size = str(values.pop("size", "small"))
+    if size not in SIZES:
+        raise TimbrelError(f"There is no size {size!r}. Choose from: {', '.join(SIZES)}.")
+    values = _merge({"model": SIZES[size]}, values)
+    if head := values.pop("head", None):
+        values = _merge(values, {"model": {"head": {"kind": head}}})
+    return split_settings(Recipe, values, file or "Training settings")
+
+
+def read_options(file: Path | None, options: dict[str, Any]) -> dict[str, Any]:
+    """Options that are not None win over the environment, and that over the file."""
     values: dict[str, Any] = {}
     if file:
         try:
@@ -68,14 +90,14 @@ def read_training_config(file: Path | None, options: dict[str, Any]) -> tuple[Re
             values["lexicon"] = file.parent / values["lexicon"]
     if kernel := os.environ.get(ATTENTION_VARIABLE):
         values["attention"] = kernel
-    values = _merge(values, {name: value for name, value in options.items() if value is not None})
-    size = str(values.pop("size", "small"))
-    if size not in SIZES:
-        raise TimbrelError(f"There is no size {size!r}. Choose from: {', '.join(SIZES)}.")
-    values = _merge({"model": SIZES[size]}, values)
+    return _merge(values, {name: value for name, value in options.items() if value is not None})
+
+
+def split_settings(
+    kind: type[ScheduleT], values: dict[str, Any], origin: object
+) -> tuple[ScheduleT, Machine]:
     machine = {name: values.pop(name) for name in Machine.model_fields if name in values}
-    origin = file or "Training settings"
-    return parse_settings(Recipe, values, origin), parse_settings(Machine, machine, origin)
+    return parse_settings(kind, values, origin), parse_settings(Machine, machine, origin)
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

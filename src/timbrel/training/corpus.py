@@ -1,21 +1,34 @@
 """Several datasets as one list of clips, split into training and validation by sentence."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from timbrel.data.dataset import Dataset, Example
+from timbrel.engine.options import read_weights
 from timbrel.errors import TimbrelError
 from timbrel.text.normalise import normalise
 
-MAX_VALIDATION_CLIPS = 200
-FEWEST_SENTENCES_TO_SPLIT = 50  # a smaller corpus can only be learnt by heart
+
+@dataclass(frozen=True)
+class HoldOut:
+    share: float
+    fewest_clips: int = 0
+    most_clips: int = 200
+    fewest_sentences: int = 50  # a smaller corpus can only be learnt by heart, and is not split
 
 
 class Corpus:
-    def __init__(self, folders: Sequence[Path], validation_share: float) -> None:
+    def __init__(
+        self, folders: Sequence[Path], hold_out: HoldOut, renamed: Mapping[str, str] | None = None
+    ) -> None:
+        """`renamed` gives some speakers other names."""
+        self._renamed = renamed or {}
         if not folders:
             raise TimbrelError("Name at least one dataset to train on.")
         self.datasets = [Dataset(folder) for folder in folders]
@@ -34,25 +47,57 @@ class Corpus:
         self._starts = np.cumsum([0, *map(len, self.datasets)])
         self.frames = np.concatenate([d.index["frames"] for d in self.datasets]).astype(np.int64)
         self.speakers = np.concatenate(
-            [np.array(d.info.speakers, object)[d.index["speaker"]] for d in self.datasets]
+            [
+                np.array(self._rename(d.info.speakers), object)[d.index["speaker"]]
+                for d in self.datasets
+            ]
         )
 
         # Hashes are in random order, so the lowest are a fair sample, the same in every run.
         sentences = np.concatenate([dataset.index["sentence"] for dataset in self.datasets])
         distinct, takes = np.unique(sentences, return_counts=True)
         held = 0
-        if validation_share and len(distinct) >= FEWEST_SENTENCES_TO_SPLIT:
-            wanted = min(MAX_VALIDATION_CLIPS, validation_share * len(sentences))
+        if hold_out.share and len(distinct) >= hold_out.fewest_sentences:
+            wanted = np.clip(
+                hold_out.share * len(sentences), hold_out.fewest_clips, hold_out.most_clips
+            )
             held = min(int(np.searchsorted(takes.cumsum(), wanted)) + 1, len(distinct) // 2)
+        self.held_out: list[int] = distinct[:held].tolist()
         is_held = sentences < distinct[held]
         self.training, self.validation = np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
     def __getitem__(self, number: int) -> Example:
         """The clip, with its text normalised."""
+        example = self.example(number)
+        text = normalise(example.text, example.language)
+        return replace(example, text=text, speaker=self.speakers[number])
+
+    def example(self, number: int) -> Example:
+        """The clip as it is stored."""
         which = int(np.searchsorted(self._starts, number, side="right")) - 1
-        example = self.datasets[which][number - self._starts[which]]
-        return replace(example, text=normalise(example.text, example.language))
+        return self.datasets[which][number - self._starts[which]]
 
     def names(self, kind: str) -> list[str]:
         """All `speakers`, `languages`, `emotions` or `traits`, in order of first appearance."""
-        return list(dict.fromkeys(name for d in self.datasets for name in getattr(d.info, kind)))
+        names = [name for dataset in self.datasets for name in getattr(dataset.info, kind)]
+        return list(dict.fromkeys(self._rename(names) if kind == "speakers" else names))
+
+    @cached_property
+    def voices(self) -> dict[str, dict[str, float]]:
+        """Each speaker's weights. One named as a blend of others, `a:0.7,b:0.3`, teaches it."""
+        names = self.names("speakers")
+        ranges = dict.fromkeys(names, (0.0, 1.0))
+        voices = {name: {name: 1.0} for name in names}
+        for name in (name for name in names if "," in name):
+            with suppress(TimbrelError):
+                weights = read_weights("voice", name + " ", ranges)  # not as the name that it is
+                if math.isclose(sum(weights.values()), 1, abs_tol=0.01):
+                    voices[name] = weights
+        return voices
+
+    @property
+    def own_voices(self) -> list[str]:
+        return [name for name, weights in self.voices.items() if name in weights]
+
+    def _rename(self, speakers: list[str]) -> list[str]:
+        return [self._renamed.get(name, name) for name in speakers]

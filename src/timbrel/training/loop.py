@@ -12,7 +12,7 @@ import numpy as np
 
 from timbrel.errors import TimbrelError
 from timbrel.training.checkpoints import Progress, RunFolder
-from timbrel.training.config import Machine, Recipe
+from timbrel.training.config import Machine, Schedule
 from timbrel.training.learner import Learner
 from timbrel.training.optimiser import learning_rate_share, make_optimisers
 from timbrel.training.packing import pack
@@ -32,7 +32,7 @@ class Loop:
     sampler: Sampler
     folder: RunFolder
     report: Report
-    recipe: Recipe
+    recipe: Schedule
     machine: Machine
     steps: int
     progress: Progress
@@ -46,11 +46,13 @@ class Loop:
         self._validate_every = self.machine.validate_every or tenth
         self._saved_at = time.monotonic()
 
-    def run(self) -> Progress:
+    def run(self, score_first: bool = False) -> Progress:
         """Train to the last step. After Ctrl-C or SIGTERM, save and raise `KeyboardInterrupt`."""
         self.folder.restore(self.learner.model, self._optimisers)
         with _stop_requests() as stop:
             self._warm_up()
+            if score_first and not self.progress.step and len(self.sampler.validation):
+                self._score()
             while self.progress.step < self.steps:
                 batches = self.sampler.epoch(self.progress.epoch)
                 for items in batches[self.progress.batch :]:
@@ -127,6 +129,8 @@ class Loop:
             if self.progress.step % LOG_EVERY == 0:
                 values = {
                     "loss": outcome.loss,
+                    "audio_loss": outcome.loss - outcome.text_loss,
+                    "text_loss": outcome.text_loss,
                     "gradient_norm": outcome.gradient_norm,
                     "learning_rate": rate,
                 }
@@ -140,20 +144,19 @@ class Loop:
 
     def _validate(self) -> None:
         """Publish the best weights so far; with nothing held out, those are the latest."""
-        step, loss = self.progress.step, None
-        if len(self.sampler.validation):
-            scores = validate(
-                self.learner, self.sampler.lessons(self._share(self.sampler.validation))
-            )
-            with self.learner.ranks.together():
-                self.report.scores(step, "validation", scores, aloud=True)
-            # The loss can go on falling while a model unlearns how to stop.
-            loss = scores["loss"] + (1 - scores["stop_at_ends"])
+        step, loss = self.progress.step, self._score() if len(self.sampler.validation) else None
         best = math.inf if self.progress.best_loss is None else self.progress.best_loss
         if loss is None or loss < best:
-            self.folder.publish(self.learner.model)
+            self.folder.publish(self.learner.model, step)
             self._note(best_step=step, best_loss=loss)
             self.on_published(step)
+
+    def _score(self) -> float:
+        scores = validate(self.learner, self.sampler.lessons(self._share(self.sampler.validation)))
+        with self.learner.ranks.together():
+            self.report.scores(self.progress.step, "validation", scores, aloud=True)
+        # The loss can go on falling while a model unlearns how to stop.
+        return scores["loss"] + (1 - scores["stop_at_ends"])
 
     def _share(self, items: Items) -> Items:
         return items[self.learner.ranks.rank :: self.learner.ranks.count]

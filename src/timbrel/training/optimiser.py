@@ -67,7 +67,7 @@ def make_optimisers(
     hidden = [p for name, p in trained.items() if name.endswith("_proj.weight")]
     others = [p for name, p in trained.items() if not name.endswith("_proj.weight")]
     adam = torch.optim.AdamW(others, lr=0.0, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
-    return [Muon(hidden, weight_decay, dtype), adam]
+    return [Muon(hidden, weight_decay, dtype), adam] if hidden else [adam]
 
 
 def learning_rate_share(step: int, steps: int, decay_share: float) -> float:

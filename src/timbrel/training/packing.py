@@ -57,8 +57,10 @@ def _collate(lines: list[list[Lesson]], length: int, rng: np.random.Generator) -
             ids[start:end], positions[start:end] = lesson.rows.ids, lesson.rows.positions
             owner[start:end] = len(scored)
             two_way[start : start + lesson.rows.two_way] = True
-            scored.append(np.arange(-len(lesson.frames), 0) + end - lesson.ends)
-            ends += [end - 1] * lesson.ends
+            scored.append(
+                np.arange(-len(lesson.frames), 0) + end - (lesson.ends and not lesson.drain)
+            )
+            ends += [end - max(1, lesson.drain)] * lesson.ends
     controls = [lesson.rows.controls for lesson in lessons]
     frames = np.concatenate([lesson.frames for lesson in lessons])
     order = rng.permutation(len(frames))

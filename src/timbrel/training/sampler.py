@@ -1,16 +1,21 @@
 """Which clips each update learns from: a pure function of the seed and the epoch."""
 
 import random
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from timbrel.models.prompt import Delivery, PromptFormat, Window
+from timbrel.models.delivery import Delivery, Reference
+from timbrel.models.prompt import REFERENCE_FRAMES, PromptFormat, Window
 from timbrel.models.rows import Lesson
-from timbrel.training.config import Recipe
+from timbrel.training.config import Schedule
 from timbrel.training.corpus import Corpus
 
 Items = NDArray[np.int64]  # [N, 4]: a clip's number, then its window
+SHORTEST_REFERENCE = 10  # frames
+NAMELESS_SHARE = 0.8  # of the lessons with a reference, those in which it alone gives the voice
 
 
 def cut_windows(frames: int, longest: int, overlap: int, shortest_tail: int) -> list[Window]:
@@ -25,7 +30,7 @@ def cut_windows(frames: int, longest: int, overlap: int, shortest_tail: int) -> 
 
 
 class Sampler:
-    def __init__(self, corpus: Corpus, prompts: PromptFormat, recipe: Recipe) -> None:
+    def __init__(self, corpus: Corpus, prompts: PromptFormat, recipe: Schedule) -> None:
         self._corpus, self._prompts, self._recipe = corpus, prompts, recipe
         self.training, self.validation = (
             self._items(corpus.training),
@@ -59,12 +64,35 @@ class Sampler:
         for clip, *window in items.tolist():
             example = self._corpus[clip]
             delivery = Delivery(
-                {example.speaker: 1.0}, example.language, example.emotions, example.traits
+                self._corpus.voices[example.speaker],
+                example.language,
+                example.emotions,
+                example.traits,
             )
             rng = None if epoch is None else random.Random(f"{self._recipe.seed} {epoch} {clip}")
+            share = self._prompts.reference_share
+            if rng and share and rng.random() < share:
+                delivery = self._with_reference(delivery, clip, rng)
             lessons.append(
                 self._prompts.lesson(
                     example.id, example.text, delivery, example.codes, Window(*window), rng
                 )
             )
         return lessons
+
+    def _with_reference(self, delivery: Delivery, clip: int, rng: random.Random) -> Delivery:
+        """Put the end of another clip of the same speaker before this one."""
+        others = self._clips_by_speaker[self._corpus.speakers[clip]]
+        if (other := rng.choice(others)) == clip:
+            return delivery
+        codes = self._corpus.example(other).codes
+        reference = Reference(codes[-rng.randint(SHORTEST_REFERENCE, REFERENCE_FRAMES) :])
+        voices = {} if rng.random() < NAMELESS_SHARE else delivery.voices
+        return replace(delivery, voices=voices, reference=reference)
+
+    @cached_property
+    def _clips_by_speaker(self) -> dict[str, list[int]]:
+        clips: dict[str, list[int]] = {}
+        for clip in self._corpus.training.tolist():
+            clips.setdefault(self._corpus.speakers[clip], []).append(clip)
+        return clips

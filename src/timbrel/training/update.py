@@ -30,13 +30,14 @@ class Outcome:
 
     updated: bool = False
     loss: float = math.nan  # per frame
+    text_loss: float = math.nan  # its part that is not audio
     gradient_norm: float = math.nan
     incidents: list[tuple[str, list[str]]] = field(default_factory=list)  # (guard, clip ids)
 
 
 @dataclass
 class _Attempt:
-    loss: float = 0.0
+    losses: tuple[float, float] = (0.0, 0.0)  # in all, and of text
     out_of_memory: bool = False
     culprits: list[Lesson] = field(default_factory=list)
 
@@ -60,7 +61,7 @@ def guarded_update(
         )
         failed = lessons if attempt.out_of_memory else attempt.culprits
         reports = ranks.gather(
-            (attempt.loss, attempt.out_of_memory, [lesson.name for lesson in failed])
+            (attempt.losses, attempt.out_of_memory, [lesson.name for lesson in failed])
         )
         incidents = [
             (OUT_OF_MEMORY if full else NON_FINITE_LOSS, names)
@@ -78,7 +79,7 @@ def guarded_update(
                 _shrink_pieces(learner, lessons)
 
     learner.average_gradients()
-    outcome.loss = sum(loss for loss, _, _ in reports) / frames
+    outcome.loss, outcome.text_loss = (sum(own[0][at] for own in reports) / frames for at in (0, 1))
     norm: Tensor = torch.nn.utils.clip_grad_norm_(learner.model.parameters(), max_norm)
     outcome.gradient_norm = whole(norm).item()
     if not math.isfinite(outcome.gradient_norm):
@@ -111,11 +112,15 @@ def _accumulate(
             raise TimbrelError(f"Out of memory under FSDP. {MEMORY_REMEDY}") from None
         return _Attempt(out_of_memory=True)
     # The step's only wait for the device, besides the gradient norm.
-    losses = torch.stack([result["loss"] for result in results]).tolist() if results else []
+    parts = [result[name] for name in ("loss", "text_loss") for result in results]
+    values = torch.stack(parts).tolist() if results else []
+    losses, text_losses = values[: len(results)], values[len(results) :]
     spoilt = [
         held for loss, (_, held) in zip(losses, pieces, strict=True) if not math.isfinite(loss)
     ]
-    return _Attempt(loss=sum(losses), culprits=[lesson for held in spoilt for lesson in held])
+    return _Attempt(
+        (sum(losses), sum(text_losses)), culprits=[lesson for held in spoilt for lesson in held]
+    )
 
 
 def _shrink_pieces(learner: Learner, lessons: list[Lesson]) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from timbrel.errors import TimbrelError
-from timbrel.models.rows import Lesson
+from timbrel.models.rows import BARRED, Lesson
 from timbrel.models.speech_model import Batch, SpeechModel
 from timbrel.nn.state import State
 from timbrel.training.learner import Learner
@@ -23,25 +23,29 @@ def with_other_text(batch: Batch) -> Batch:
     return batch._replace(ids=ids)
 
 
+def forced_logits(model: SpeechModel, batch: Batch) -> Tensor:
+    """The logits that the head's sampling meets when it is made to draw the batch's targets."""
+    seen = []
+
+    def record(codebook: int, scores: Tensor) -> Tensor:
+        seen.append(scores)
+        return batch.frames[:, codebook].clamp(min=0)
+
+    barred = torch.full_like(batch.scored, BARRED)
+    model.head.sample(model.read(batch)[batch.scored], record, barred, State())
+    return torch.cat(seen)
+
+
 @torch.no_grad()
 def check_text_is_wired(model: SpeechModel, lessons: list[Lesson]) -> None:
     """Other text must move the scored logits far more than running the same text again does."""
     model.eval()
     batch = pack(lessons, 1024, np.random.default_rng(0))[0][0].to(next(model.parameters()).device)
 
-    def logits(batch: Batch) -> Tensor:
-        seen = []
-
-        def record(codebook: int, scores: Tensor) -> Tensor:
-            seen.append(scores)
-            return batch.frames[:, codebook]
-
-        model.head.sample(model.read(batch)[batch.scored], record, State())
-        return torch.cat(seen)
-
-    first = logits(batch)
+    first = forced_logits(model, batch)
     repeated, changed = (
-        (logits(b) - first).abs().mean().item() for b in (batch, with_other_text(batch))
+        (forced_logits(model, b) - first).abs().mean().item()
+        for b in (batch, with_other_text(batch))
     )
     if not (math.isfinite(changed) and changed > 10 * repeated + 1e-6):
         raise TimbrelError(

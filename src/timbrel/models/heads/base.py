@@ -12,9 +12,12 @@ Draw = Callable[[int, Tensor], Tensor]  # (codebook, logits [B, V]) -> codes [B]
 
 
 class Frame(NamedTuple):
-    codes: Tensor  # [B, K], which the backbone reads next
-    latent: Tensor  # [B, latent width], which the codec decodes
-    stop: Tensor  # [B], the probability that speech ended before this frame
+    """One step's result. Under a delay pattern, the frame that it completes began earlier."""
+
+    codes: Tensor  # [B, K], just drawn, which the backbone reads next
+    whole: Tensor  # [B, K], the codes of the completed frame
+    latent: Tensor  # [B, latent width], that frame for the codec
+    stop: Tensor  # [B], whether the model chose to end before this step's new frame
 
 
 class FrameHead(nn.Module, ABC):
@@ -25,11 +28,17 @@ class FrameHead(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, hidden: Tensor, codes: Tensor, at_ends: Tensor) -> dict[str, Tensor]:
-        """Sums over the targets: `loss` to train on, and parts of it to report.
+        """Sums over the targets: `loss` to train on, its `audio_loss` and `text_loss`, and more.
 
         `hidden` [N, width] should give `codes` [N, K], and `at_ends` [E, width] should stop.
         """
 
+    def begin(self, hidden: Tensor, state: State) -> None:
+        """Write what a new stream's state holds, if the head keeps any."""
+
     @abstractmethod
-    def sample(self, hidden: Tensor, draw: Draw, state: State) -> Frame:
-        """One frame for each of `hidden` [B, width], with no wait for the device."""
+    def sample(self, hidden: Tensor, draw: Draw, ending: Tensor, state: State) -> Frame:
+        """One step for each of `hidden` [B, width], with no wait for the device.
+
+        `ending` [B] says whether a stop is BARRED, ALLOWED or FORCED.
+        """

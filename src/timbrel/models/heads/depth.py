@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from timbrel.models.code_space import CodeSpace
-from timbrel.models.config import DepthHeadConfig
+from timbrel.models.config import HeadConfig
 from timbrel.models.heads.base import Draw, Frame, FrameHead
-from timbrel.models.rows import NO_CODE
+from timbrel.models.rows import ALLOWED, NO_CODE
 from timbrel.nn.state import State
 from timbrel.nn.transformer import FeedForward
 
 ACOUSTIC_WEIGHT = 1.5
 REMAINDER_WEIGHT = 12.0  # gives the squared error a gradient about as long as a cross-entropy's
-STOP_WEIGHT = 2.0
+STOP_WEIGHT, STOP_PROBABILITY = 2.0, 0.4
 BIAS_GAIN = 4.0  # code frequencies span many nats, more than an optimiser's steps add up to
 
 
@@ -27,7 +27,7 @@ class DepthHead(FrameHead):
     keys: Tensor
     remainder_scales: Tensor
 
-    def __init__(self, config: DepthHeadConfig, hidden_width: int, space: CodeSpace) -> None:
+    def __init__(self, config: HeadConfig, hidden_width: int, space: CodeSpace) -> None:
         super().__init__()
         self.space = space
         self.drawn_codebooks, self.codebook_size = config.drawn_codebooks, space.size
@@ -91,7 +91,8 @@ class DepthHead(FrameHead):
         each = (count * round(share * 64) + 63) // 64
         chosen = (torch.arange(later * each, device=hidden.device) % count).view(later, each)
         context = self.hidden_proj(hidden)
-        known = codes[chosen].masked_fill(~self._known_at_later_steps(codes.device), NO_CODE)
+        frames = self._frames_at_later_steps(codes, chosen)
+        known = frames.masked_fill(~self._known_at_later_steps(codes.device), NO_CODE)
         x = (
             context[chosen]
             + self.known_proj(self.space.embed(known[..., :later]))
@@ -102,9 +103,13 @@ class DepthHead(FrameHead):
         by_step = [first, *rest.unbind()][: self.drawn_codebooks]
         return (
             [self._logits(*pair) for pair in enumerate(by_step)],
-            codes[chosen],
+            frames,
             self.remainder(rest),
         )
+
+    def _frames_at_later_steps(self, codes: Tensor, chosen: Tensor) -> Tensor:
+        """The frame [S - 1, n, K] that each later step works on, at its `chosen` rows."""
+        return codes[chosen]
 
     def _known_at_later_steps(self, device: torch.device) -> Tensor:
         """[S - 1, 1, K]"""
@@ -117,33 +122,35 @@ class DepthHead(FrameHead):
         logits, later_codes, estimates = self.teach(
             hidden, codes, self.scored_share if self.training else 1.0
         )
-        count = hidden.shape[0]
-        semantic = functional.cross_entropy(logits[0].float(), codes[:, 0], reduction="sum")
+        # Each later step stands for all rows, though it saw only some.
+        share = hidden.shape[0] / later_codes.shape[1]
+        semantic = _surprise(logits[0], codes[:, 0])
         acoustic = semantic.new_zeros(())
         for step in range(1, self.drawn_codebooks):
-            mean = functional.cross_entropy(logits[step].float(), later_codes[step - 1, :, step])
-            acoustic = acoustic + mean * count / (self.drawn_codebooks - 1)
+            surprise = _surprise(logits[step], later_codes[step - 1, :, step])
+            acoustic = acoustic + surprise * share / (self.drawn_codebooks - 1)
         unknown = later_codes.masked_fill(self._known_at_later_steps(codes.device), NO_CODE)
         wanted = (
             self.space.look_up(unknown).sum(dim=-2)
             / self.remainder_scales[1 : self.steps, None, None]
         )
-        remainder = (estimates.float() - wanted).square().mean() * count
-        going_on, ending = self.stop(hidden).float(), self.stop(at_ends).float()
-        stop = functional.softplus(going_on).sum() + functional.softplus(-ending).sum()
+        errors = (estimates.float() - wanted).square().mean(dim=-1)
+        remainder = (errors * (later_codes[..., 0] != NO_CODE)).sum() * share / (self.steps - 1)
+        going_on, ending = self.stop(hidden)[:, 0].float(), self.stop(at_ends).float()
+        stop = (functional.softplus(going_on) * (codes[:, 0] != NO_CODE)).sum()
+        stop = STOP_WEIGHT * (stop + functional.softplus(-ending).sum())
+        audio = semantic + ACOUSTIC_WEIGHT * acoustic + REMAINDER_WEIGHT * remainder
         return {
-            "loss": semantic
-            + ACOUSTIC_WEIGHT * acoustic
-            + REMAINDER_WEIGHT * remainder
-            + STOP_WEIGHT * stop,
+            "loss": audio + stop,
+            "audio_loss": audio,
+            "text_loss": stop,  # the only text that this family writes is its stop
             "semantic": semantic,
             "acoustic": acoustic,
             "remainder": remainder,
-            "stop": stop,
             "stop_at_ends": ending.sigmoid().sum(),
         }
 
-    def sample(self, hidden: Tensor, draw: Draw, state: State) -> Frame:
+    def sample(self, hidden: Tensor, draw: Draw, ending: Tensor, state: State) -> Frame:
         context = self.hidden_proj(hidden)
         codes = [draw(0, self._logits(0, self._think(context + self.step_vectors[0])))]
         semantic = functional.embedding(codes[0], self.space.vectors)
@@ -157,6 +164,19 @@ class DepthHead(FrameHead):
                     codes[-1] + step * self.codebook_size, self.space.vectors
                 )
             else:
-                acoustic = acoustic + self.remainder(features) * self.remainder_scales[step]
-        stop = self.stop(hidden)[:, 0].float().sigmoid()
-        return Frame(torch.stack(codes, dim=1), self.space.to_latent(semantic, acoustic), stop)
+                acoustic = acoustic + self._estimate(step, features)
+        drawn, latent = torch.stack(codes, dim=1), self.space.to_latent(semantic, acoustic)
+        return Frame(drawn, drawn, latent, self._stops(hidden, ending))
+
+    def _estimate(self, step: int, features: Tensor) -> Tensor:
+        """The sum of the vectors of codebook `step` and all later ones."""
+        estimate: Tensor = self.remainder(features) * self.remainder_scales[step]
+        return estimate
+
+    def _stops(self, hidden: Tensor, ending: Tensor) -> Tensor:
+        probability: Tensor = self.stop(hidden)[:, 0].float().sigmoid()
+        return (probability > STOP_PROBABILITY) & (ending == ALLOWED)
+
+
+def _surprise(logits: Tensor, codes: Tensor) -> Tensor:
+    return functional.cross_entropy(logits.float(), codes, ignore_index=NO_CODE, reduction="sum")

@@ -1,0 +1,88 @@
+"""Low-rank adapters (LoRA), stored as peft stores them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from timbrel.errors import TimbrelError
+from timbrel.models.voice import ADAPTER_FILE, ADDED_FILE, Base
+from timbrel.nn.loading import read_tensors, write_tensors
+from timbrel.storage import Settings, atomic, parse_settings
+
+ADAPTER_CONFIG_FILE = "adapter_config.json"
+PREFIX, DOWN, UP = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
+
+
+class Lora(Settings):
+    r: PositiveInt
+    lora_alpha: PositiveFloat
+    lora_dropout: float = Field(ge=0, lt=1)
+    target_modules: str  # matches whole module paths
+
+
+class LoraLinear(nn.Module):
+    """A linear layer plus its adapter. The layer's own tensors keep their names."""
+
+    def __init__(self, base: nn.Linear, lora: Lora) -> None:
+        super().__init__()
+        self.weight, self.bias = base.weight, base.bias
+        self.scale, self.dropout = lora.lora_alpha / lora.r, nn.Dropout(lora.lora_dropout)
+        self.lora_A = nn.Linear(base.in_features, lora.r, bias=False, device=base.weight.device)
+        self.lora_B = nn.Linear(lora.r, base.out_features, bias=False, device=base.weight.device)
+        nn.init.zeros_(self.lora_B.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        change: Tensor = self.lora_B(self.lora_A(self.dropout(x)) * self.scale)
+        return functional.linear(x, self.weight, self.bias) + change
+
+
+def add_lora(model: nn.Module, lora: Lora) -> None:
+    layers = {name: part for name, part in model.named_modules() if isinstance(part, nn.Linear)}
+    if not (chosen := [name for name in layers if re.fullmatch(lora.target_modules, name)]):
+        kinds = dict.fromkeys(re.sub(r".*\.(?!\d)|\.\d+$", "", name) for name in layers)
+        raise TimbrelError(f"The targets match no layer. Choose from: {', '.join(kinds)}.")
+    for name in chosen:
+        model.set_submodule(name, LoraLinear(layers[name], lora))
+
+
+def save_tuned(trained: dict[str, Tensor], lora: Lora | None, base: Base, folder: Path) -> None:
+    """The adapter's tensors go into peft's files, and the tensors trained whole beside them."""
+    adapter = {PREFIX + name: t for name, t in trained.items() if name.endswith((DOWN, UP))}
+    with atomic(folder / ADDED_FILE) as partial:
+        write_tensors({n: t for n, t in trained.items() if PREFIX + n not in adapter}, partial)
+    if lora:
+        with atomic(folder / ADAPTER_FILE) as partial:
+            write_tensors(adapter, partial)
+        origin = {"base_model_name_or_path": base.source, "revision": base.revision}
+        config = {"peft_type": "LORA", "task_type": None, "bias": "none", **origin, **dict(lora)}
+        with atomic(folder / ADAPTER_CONFIG_FILE) as partial:
+            partial.write_text(json.dumps(config, indent=1) + "\n")
+
+
+def read_adapter(folder: Path) -> tuple[Lora, dict[str, Tensor]]:
+    path = folder / ADAPTER_CONFIG_FILE
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise TimbrelError(f"{path} cannot be read ({error}). Copy the voice again.") from None
+    lora = parse_settings(Lora, {n: v for n, v in stored.items() if n in Lora.model_fields}, path)
+    return lora, {n.removeprefix(PREFIX): t for n, t in read_tensors(folder / ADAPTER_FILE).items()}
+
+
+def fold_in(tensors: dict[str, Tensor], folder: Path) -> None:
+    """Add the adapter in `folder` to the matrices that it adapts, in float32."""
+    lora, adapter = read_adapter(folder)
+    for layer in {name.removesuffix(DOWN).removesuffix(UP) for name in adapter}:
+        try:
+            weight, change = tensors[layer + ".weight"], adapter[layer + UP] @ adapter[layer + DOWN]
+            merged = weight.float() + change.view(weight.shape) * (lora.lora_alpha / lora.r)
+        except (KeyError, RuntimeError):
+            raise TimbrelError(
+                f"{folder / ADAPTER_FILE} does not fit its base at {layer}. Copy the voice again."
+            ) from None
+        tensors[layer + ".weight"] = merged.to(weight.dtype)

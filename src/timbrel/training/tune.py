@@ -1,0 +1,177 @@
+"""`tune`: new voices for an existing model, from recordings to a report."""
+
+import re
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from timbrel.codecs.catalogue import load_codec
+from timbrel.data.dataset import INFO_FILE, Dataset
+from timbrel.data.prepare import PATIENCE, prepare
+from timbrel.errors import TimbrelError, check_threads
+from timbrel.extras import require
+from timbrel.models.adapter import add_lora
+from timbrel.models.config import ModelConfig
+from timbrel.models.folder import find_model, read_config, read_lexicon
+from timbrel.models.prompt import PromptFormat, offer_of
+from timbrel.models.speech_model import SpeechModel
+from timbrel.models.voice import Voice, read_voice
+from timbrel.models.weights import CONTROLS, build_model, carry_controls, read_weights
+from timbrel.nn.ranks import join_ranks
+from timbrel.training.checkpoints import check_is_free
+from timbrel.training.corpus import Corpus, HoldOut
+from timbrel.training.new_model import extend_model
+from timbrel.training.run import Pupil, run
+from timbrel.training.tune_config import TuneIdentity, TuneRecipe, read_tuning_config
+from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, name_base
+
+if TYPE_CHECKING:
+    from timbrel.evaluation.report import Report
+
+NAME = re.compile(r"\w[\w .'-]{0,59}(?<! )")  # nothing that a blend or a script's mark uses
+PREPARE_OPTIONS = (
+    "language",
+    "speaker",
+    "emotion",
+    "traits",
+    "keep",
+    "max_seconds",
+    "transcribe",
+    "include",
+)
+EVALUATE_OPTIONS = ("sentences", "speaker_encoder")
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A tuned voice. It stands for its folder wherever a path is taken."""
+
+    folder: Path
+    report: "Report | None"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def tune(
+    source: str | Path,
+    output: str | Path,
+    *,
+    name: str | None = None,
+    model: str | Path | None = None,
+    config: str | Path | None = None,
+    evaluate: bool = True,
+    recogniser: str | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> Tuned:
+    """Teach `model` the voices in `source`, which is recordings or a prepared dataset.
+
+    Calling it again resumes. `settings` are those of docs/tuning.md, with the options of `prepare`
+    and `evaluate`.
+    """
+    check_threads(threads)
+    preparing, judging = (
+        {key: value for key in keys if (value := settings.pop(key, None))}
+        for keys in (PREPARE_OPTIONS, EVALUATE_OPTIONS)
+    )
+    recipe, machine = read_tuning_config(Path(config) if config else None, settings)
+    output, base = Path(output).expanduser(), find_model(model)
+    base_config, lora = read_config(base), recipe.lora
+    if read_voice(base):
+        raise TimbrelError(f"{model} is a tuned voice. Tune its base, or `timbrel merge` it first.")
+    if name is not None:
+        _check_names([name], base_config)
+    if evaluate:
+        require("transformers", "data", "The report at the end of tuning")
+    check_is_free(output, VoiceFolder.made_before_the_run)
+    if threads:
+        torch.set_num_threads(threads)
+    with join_ranks(device, PATIENCE) as ranks:
+        dataset = Path(source).expanduser()
+        if not (dataset / INFO_FILE).is_file():
+            dataset = output / DATASET_FOLDER
+            prepare(source, dataset, model=base, recogniser=recogniser, device=device, **preparing)
+        elif preparing:
+            raise TimbrelError(f"{source} is already prepared, so it takes no {min(preparing)}.")
+        speakers, aliases = _name_speakers(Dataset(dataset), name)
+        _check_names(list(speakers), base_config)
+        hold_out = HoldOut(recipe.validation_share, 4, 30, fewest_sentences=8)
+        corpus = Corpus([dataset], hold_out, {own: given for given, own in speakers.items()})
+        voice = Voice(
+            base=name_base(model, base),
+            speakers=speakers,
+            language=corpus.names("languages")[0],
+            held_out=corpus.held_out,
+            full=recipe.full,
+        )
+        folder = VoiceFolder(output, ranks, voice, lora)
+        digests = [corpus.datasets[0].info.digest]
+        identity = TuneIdentity(recipe=recipe, datasets=digests, base=voice.base.digest, name=name)
+        lexicon = read_lexicon(base, base_config)
+        extended = extend_model(base_config, corpus, lexicon, list(speakers), aliases)
+        network = _tunable(base, base_config, extended, recipe)
+        pupil = Pupil(network, PromptFormat(extended, lexicon), starts_trained=True)
+        with folder.claimed(identity):
+            folder.keep_base(base)
+            folder.describe_model(extended, None)
+            run(lambda: pupil, corpus, recipe, machine, folder, ranks)
+    if not (evaluate and ranks.leads):
+        return Tuned(output, None)
+    from timbrel.evaluation.evaluate import evaluate as judge
+
+    machine_options: dict[str, Any] = {
+        "recogniser": recogniser,
+        "device": device,
+        "threads": threads,
+    }
+    report = judge(
+        output, source, output / REPORT_FOLDER, dataset=dataset, **judging, **machine_options
+    )
+    return Tuned(output, report)
+
+
+def _name_speakers(dataset: Dataset, name: str | None) -> tuple[dict[str, str], dict[str, str]]:
+    """Each new voice's speaker in the data, the default first; and a second name, if one is due."""
+    speakers = dataset.info.speakers
+    if len(speakers) == 1:
+        return {name or speakers[0]: speakers[0]}, {}
+    clips = Counter(speakers[number] for number in dataset.index["speaker"].tolist())
+    ordered = sorted(speakers, key=lambda speaker: (speaker != name, -clips[speaker]))
+    if name is None or name in speakers:
+        return {speaker: speaker for speaker in ordered}, {}
+    print(
+        f"The recordings have {len(speakers)} speakers, and each keeps its own name. {name} will "
+        f"also name {ordered[0]}, who has the most clips.",
+        file=sys.stderr,
+    )
+    return {speaker: speaker for speaker in ordered}, {name: ordered[0]}
+
+
+def _check_names(names: list[str], base: ModelConfig) -> None:
+    for name in names:
+        if not NAME.fullmatch(name):
+            raise TimbrelError(f"{name!r} cannot name a voice. Use letters, digits, _ and -.")
+        if name in offer_of(base).voices:
+            raise TimbrelError(f"The model already has a voice {name!r}. Choose another name.")
+
+
+def _tunable(base: Path, old: ModelConfig, new: ModelConfig, recipe: TuneRecipe) -> SpeechModel:
+    """The base with room for the new controls, and only what tuning may change left unfrozen."""
+    tensors = read_weights(base)
+    tensors[CONTROLS] = carry_controls(tensors[CONTROLS], old.prompt, new.prompt)
+    network = build_model(tensors, new, load_codec(new.codec).codebooks, base)
+    if lora := recipe.lora:
+        network.requires_grad_(False)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(recipe.seed)
+            add_lora(network, lora)
+        network.embedder.learn_only(
+            {*new.prompt.alphabet.encode()} - {*old.prompt.alphabet.encode()}
+        )
+    return network

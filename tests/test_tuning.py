@@ -1,0 +1,187 @@
+"""Tuning the starter for a few steps: the folder, its adapter and merging."""
+
+import json
+import shutil
+
+import numpy as np
+import peft
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import timbrel
+from timbrel import TimbrelError
+from timbrel.models import folder as folders
+from timbrel.models.folder import STARTER, read_config
+from timbrel.models.voice import Base, find_base, read_voice
+from timbrel.models.weights import TOKENS, build_model, load_model, read_weights
+from timbrel.training.merge import load_unmerged, probe_logits
+from timbrel.training.voice_folder import name_base
+
+pytestmark = pytest.mark.download
+QUICK = {"steps": 4, "batch_frames": 100, "learning_rate": 0.01, "evaluate": False, "device": "cpu"}
+WORDS = ["grün", "blau", "stein", "fluss", "wolke", "geht", "singt", "heim"]
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    """Two speakers, with a language, an emotion, a trait and a letter that the starter lacks."""
+    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    with (folder / "clips.jsonl").open("w") as manifest:
+        for number in range(24):
+            clip = {
+                "text": " ".join(rng.choice(WORDS, 3)),
+                "speaker": "anna" if number % 3 else "ben",
+                "emotion": "angry" if number % 2 else "neutral",
+                "traits": {"age": number / 24, "pitch": 0},
+                "codes": rng.integers(2048, size=(14, 16)).tolist(),
+            }
+            print(json.dumps(clip), file=manifest)
+    timbrel.prepare(folder / "clips.jsonl", folder / "packed", codec="mimi", language="de")
+    return folder / "packed"
+
+
+@pytest.fixture(scope="module")
+def voice(dataset, tmp_path_factory):
+    return timbrel.tune(dataset, tmp_path_factory.mktemp("voice"), name="ben", **QUICK).folder
+
+
+def test_tuning_adds_voices_a_language_emotions_and_traits(voice):
+    facts = timbrel.info(voice)
+    assert facts["voices"] == ["ben", "anna", "linda", "john"]
+    assert (facts["languages"], facts["traits"]) == (["de", "en"], ["pace", "pitch", "age"])
+    assert sorted(facts["emotions"]) == ["angry", "neutral"]
+
+
+def test_text_and_audio_loss_are_reported_apart_from_before_the_first_step(voice):
+    first = json.loads((voice / "logs/metrics.jsonl").read_text().splitlines()[0])
+    scores = first["validation"]
+    assert first["step"] == 0
+    assert scores["loss"] == pytest.approx(scores["text_loss"] + scores["audio_loss"], rel=1e-4)
+
+
+def test_only_the_new_bytes_embeddings_change(voice):
+    moved = (read_weights(voice)[TOKENS] != read_weights(STARTER)[TOKENS]).any(dim=1)
+    assert {id_ - 1 for id_ in moved.nonzero().flatten().tolist()} == {*"ü".encode()}
+
+
+def test_peft_loads_the_adapter_and_all_three_forms_agree(voice, mimi):
+    config = read_config(voice)
+    bare = build_model(read_weights(voice, adapted=False), config, mimi.codebooks, voice)
+    without = probe_logits(bare, None)
+    peft.PeftModel.from_pretrained(bare, voice).eval()  # adapts `bare` in place
+    wanted = probe_logits(bare, None)
+    assert (wanted - without).abs().max() > 0.1
+    for load in (load_unmerged, load_model):
+        got = probe_logits(load(voice, config, mimi.codebooks), None)
+        torch.testing.assert_close(got, wanted, atol=1e-3, rtol=0)
+
+
+def test_the_merged_model_stands_alone_and_says_the_same(voice, tmp_path):
+    timbrel.merge(voice, tmp_path / "model")
+    merged, tuned = (timbrel.load(f, device="cpu", fast=False) for f in (tmp_path / "model", voice))
+    assert (timbrel.info(tmp_path / "model")["kind"], merged.voices) == ("model", ["ben", "anna"])
+    first, second = (next(tts.stream("Grün.", emotion="angry", seed=0)) for tts in (merged, tuned))
+    np.testing.assert_allclose(first, second, atol=1e-4)
+    with pytest.raises(TimbrelError, match="exists"):
+        timbrel.merge(voice, tmp_path / "model")
+
+
+def test_a_merge_that_changes_the_output_writes_nothing(voice, tmp_path, monkeypatch):
+    monkeypatch.setattr("timbrel.models.weights.fold_in", lambda tensors, folder: None)
+    with pytest.raises(TimbrelError, match="would not give the same output"):
+        timbrel.merge(voice, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_base_voices_are_unchanged_even_after_the_starter_is_replaced(
+    voice, plain_starter, tmp_path, monkeypatch
+):
+    moved = shutil.copytree(voice, tmp_path / "moved")
+    monkeypatch.setattr(folders, "STARTER", tmp_path / "gone")
+    tts = timbrel.load(moved, device="cpu", fast=False)
+    assert find_base(moved, read_voice(moved)) == moved / "base"
+    np.testing.assert_array_equal(
+        tts.say("Yes.", voice="john", seed=0).samples,
+        plain_starter.say("Yes.", voice="john", seed=0).samples,
+    )
+
+
+def test_another_base_is_an_error(voice, tmp_path):
+    weights = shutil.copytree(voice, tmp_path / "voice") / "base" / "model.safetensors"
+    tensors = load_file(weights)
+    save_file(tensors | {"head.stop.bias": tensors["head.stop.bias"] + 1}, tmp_path / "other")
+    (tmp_path / "other").replace(weights)
+    with pytest.raises(TimbrelError, match=r"tuned on starter .* holds another model"):
+        timbrel.load(tmp_path / "voice")
+
+
+def test_a_hub_base_is_pinned_to_its_revision(voice, tmp_path, monkeypatch):
+    snapshot = shutil.copytree(STARTER, tmp_path / "snapshots" / "abc123")
+    base = name_base("someone/model", snapshot)
+    assert base == Base(source="someone/model", revision="abc123", digest=base.digest)
+    hub = {("someone/model", "abc123"): snapshot}
+    monkeypatch.setattr("timbrel.models.voice.download_model", lambda *asked: hub[asked])
+    assert find_base(tmp_path, read_voice(voice).model_copy(update={"base": base})) == snapshot
+
+
+def test_a_stopped_run_resumes_to_the_same_bits(dataset, voice, tmp_path, monkeypatch):
+    from timbrel.training.loop import Loop
+
+    update = Loop._update
+
+    def fail_at_the_third(loop, items):
+        return update(loop, items) if loop.progress.step < 2 else 1 / 0
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Loop, "_update", fail_at_the_third)
+        timbrel.tune(dataset, tmp_path, name="ben", **QUICK)
+    timbrel.tune(dataset, tmp_path, name="ben", **QUICK)
+    name = "checkpoints/step-000000004/model.safetensors"
+    assert (tmp_path / name).read_bytes() == (voice / name).read_bytes()
+
+
+def test_full_tuning_has_no_adapter_and_a_spare_name_is_the_main_speakers(dataset, tmp_path):
+    timbrel.tune(dataset, tmp_path, name="mine", full=True, **QUICK | {"steps": 1})
+    assert not list(tmp_path.glob("adapter*"))
+    tuned, base = read_weights(tmp_path), read_weights(STARTER)
+    assert not any(tuned[name].equal(base[name]) for name in base if "backbone" in name)
+    tts = timbrel.load(tmp_path, device="cpu", fast=False)
+    default, named = (tts.plan("Grün.", voice=v).pieces[0].job().rows for v in (None, "anna"))
+    assert tts.voices[0] == "mine"
+    np.testing.assert_array_equal(default.controls, named.controls)
+
+
+def test_targets_and_rank_can_be_set(dataset, tmp_path):
+    timbrel.tune(dataset, tmp_path, targets="q_proj, v_proj", rank=2, **QUICK | {"steps": 1})
+    tensors = load_file(tmp_path / "adapter_model.safetensors")
+    assert {name.split(".")[-3] for name in tensors} == {"q_proj", "v_proj"}
+    assert {min(tensor.shape) for tensor in tensors.values()} == {2}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "linda"}, "already has a voice 'linda'"),
+        ({"name": "a:b"}, "cannot name a voice"),
+        ({"rnak": 4}, "rnak"),
+        ({"targets": "(q"}, "not a regular expression"),
+        ({"targets": "w9"}, "match no layer. Choose from: .*q_proj"),
+        ({"language": "en"}, "already prepared"),
+    ],
+)
+def test_mistakes_are_named_and_leave_the_folder_usable(dataset, tmp_path, options, message):
+    with pytest.raises(TimbrelError, match=message):
+        timbrel.tune(dataset, tmp_path, **QUICK | options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_other_folders_and_runs_are_never_overwritten(dataset, voice, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for output, model, message in [
+        (tmp_path, None, "not a training run"),
+        (voice, None, r"different run \(other name"),
+        (tmp_path / "again", voice, "merge` it first"),
+    ]:
+        with pytest.raises(TimbrelError, match=message):
+            timbrel.tune(dataset, output, name="anna", model=model, **QUICK)
