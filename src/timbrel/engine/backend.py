@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ Advance = Callable[[HostArrays], HostArrays]
 class Backend(ABC):
     layouts: dict[str, Layout]  # of the state that `step` and `decode` each carry on
     batch_slots: int  # streams worth generating at once
+    lanes = 1  # programs that may run side by side
 
     @abstractmethod
     def run(self, program: Program, inputs: Arrays) -> Arrays:
@@ -31,6 +33,10 @@ class Backend(ABC):
 
     @abstractmethod
     def get(self, array: Any) -> NDArray[Any]: ...
+
+    def all_lanes(self) -> AbstractContextManager[None]:
+        """Within this, what this thread decodes may use the cores of every lane."""
+        return nullcontext()
 
     def padded(self, streams: int) -> int:
         """How many slots to run when `streams` are in use."""

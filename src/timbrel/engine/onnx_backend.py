@@ -1,9 +1,12 @@
 """The CPU path: exported programs under ONNX Runtime, with no need to import torch."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnxruntime
@@ -13,6 +16,9 @@ from timbrel.engine.backend import Backend, Program
 from timbrel.nn.state import Arrays
 
 PROVIDERS = ["CPUExecutionProvider"]
+# Below this size, a program is many small operations, and threads do more on a program each.
+LANE_BYTES = 300e6
+_ALL_LANES = ContextVar("all_lanes", default=False)
 # A graph of one `MatMulInteger`, with the inputs a (uint8) and b (int8) and the output y.
 _PROBE = bytes.fromhex(
     "08073a3e0a180a01610a0162120179220d4d61744d756c496e74656765721201675a090a01611204"
@@ -47,15 +53,35 @@ class _Graph:
         return dict(zip(self._names, self._session.run(self._outputs, inputs), strict=True))
 
 
+_LOADED: WeakValueDictionary[tuple[Path, int], _Graph] = WeakValueDictionary()
+
+
+def _graph(path: Path, threads: int) -> _Graph:
+    """Voices that are loaded together share their codec and their base."""
+    graph = _LOADED[path, threads] = _LOADED.get((path, threads)) or _Graph(path, threads)
+    return graph
+
+
 class OnnxBackend(Backend):
     batch_slots = 16
 
     def __init__(self, paths: Mapping[Program, Path], threads: int) -> None:
-        self._graphs = {program: _Graph(path, threads) for program, path in paths.items()}
+        small = sum(path.stat().st_size for path in paths.values()) < LANE_BYTES
+        self.lanes = threads if small and "decode" in paths else 1
+        self._graphs = {p: _graph(path, threads // self.lanes) for p, path in paths.items()}
+        self._wide = {p: _graph(path, threads) for p, path in paths.items() if p == "decode"}
         self.layouts = {program: graph.layout for program, graph in self._graphs.items()}
 
     def run(self, program: Program, inputs: Arrays) -> Arrays:
-        return self._graphs[program](inputs)
+        return (self._wide if _ALL_LANES.get() else self._graphs)[program](inputs)
+
+    @contextmanager
+    def all_lanes(self) -> Iterator[None]:
+        token = _ALL_LANES.set(True)
+        try:
+            yield
+        finally:
+            _ALL_LANES.reset(token)
 
     def zeros(self, shape: list[int], dtype: str) -> NDArray[Any]:
         return np.zeros(shape, dtype)

@@ -32,9 +32,12 @@ class Slots:
         )
         commit(self._state, updates, backend.put(np.array([[slot]])))
 
-    def move(self, source: int, target: int) -> None:
-        for array in self._state.values():
-            array[target] = array[source]
+    def copy(self, other: "Slots", source: int, target: int) -> None:
+        """Capacities may differ as long as the stream's rows fit in both without wrapping."""
+        rows = min(self.capacity, other.capacity)
+        for name, array in self._state.items():
+            part = (slice(None), slice(rows)) if RING in name else ()
+            array[target, *part] = other._state[name][source, *part]
 
     def advance(self, streams: int, inputs: HostArrays) -> HostArrays:
         if streams not in self._bound:
@@ -46,22 +49,23 @@ class Pool:
     """Reusing state spares each request the page faults of new memory, and on CUDA a new graph."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+        self.backend = backend
         self._idle: list[Slots] = []
         self._lock = threading.Lock()
 
     def take(self, program: Program, streams: int, rows: int) -> Slots:
-        count, capacity = self._backend.padded(streams), -(-rows // CAPACITY_STEP) * CAPACITY_STEP
+        count, capacity = self.backend.padded(streams), -(-rows // CAPACITY_STEP) * CAPACITY_STEP
         with self._lock:
             for slots in reversed(self._idle):
                 if (slots.program, slots.count, slots.capacity) == (program, count, capacity):
                     self._idle.remove(slots)
                     slots.clear()
                     return slots
-        return Slots(self._backend, program, count, capacity)
+        return Slots(self.backend, program, count, capacity)
 
     def give_back(self, slots: Slots) -> None:
         with self._lock:
             self._idle.append(slots)
-            while sum(idle.count for idle in self._idle) > 2 * self._backend.batch_slots:
-                del self._idle[0]
+            alike = [idle for idle in self._idle if idle.program == slots.program]
+            while sum(idle.count for idle in alike) > 2 * self.backend.batch_slots:
+                self._idle.remove(alike.pop(0))
