@@ -10,6 +10,7 @@ from timbrel.cli.info import info
 from timbrel.cli.merge import merge
 from timbrel.cli.prepare import prepare
 from timbrel.cli.say import say
+from timbrel.cli.serve import serve
 from timbrel.cli.train import train
 from timbrel.cli.tune import tune
 from timbrel.errors import TimbrelError
@@ -27,6 +28,7 @@ app.command(evaluate, name="eval", sort_key=4)
 app.command(check, sort_key=8)
 app.command(tune, sort_key=3)
 app.command(merge, sort_key=5)
+app.command(serve, sort_key=6)
 app.command(info, sort_key=9)
 
 

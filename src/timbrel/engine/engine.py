@@ -19,6 +19,7 @@ class _Inbox:
 
     dry_at: float | None = None
     starved = held = False
+    speed = 1.0
 
     def __init__(self) -> None:
         self.news: deque[Chunk | Exception] = deque()

@@ -28,7 +28,7 @@ class Urgency:
     def frame_due(self, stream: Stream) -> float:
         if stream.listener.held:
             return float("inf")
-        return self.due(stream.listener) + stream.undecoded_seconds
+        return self.due(stream.listener) + stream.undecoded_seconds / stream.listener.speed
 
     def next_move(
         self, batch: Batch, streams: list[Stream]
