@@ -52,17 +52,19 @@ class Engine:
         rows = max(len(job.rows.ids) + job.max_frames for job in jobs) + self._config.delay
         batch, inbox, waiting = self.batch(room, rows), _Inbox(), enumerate(jobs)
         scheduler = Scheduler(lanes, threads=lanes - 1, steps_first=lanes > 1)
-        # Streams that wait only for the codec hold no slot, so twice as many keep the batch full.
-        free, unfinished = max_streams or 2 * room, len(jobs)
+        # Steps run ahead of the codec, and jobs go in by the batchful, so that they step together.
+        most = max_streams or 2 * lanes * room
+        begun = finished = 0
         try:
-            while unfinished:
-                for index, job in islice(waiting, free):
-                    scheduler.submit(batch, job, inbox, index)
+            while finished < len(jobs):
+                if (free := most - begun + finished) >= (1 if max_streams else room):
+                    for index, job in islice(waiting, free):
+                        scheduler.submit(batch, job, inbox, index)
+                        begun += 1
                 scheduler.work(until=lambda: bool(inbox.news))
                 if isinstance(chunk := inbox.news.popleft(), Exception):
                     raise chunk
-                free = int(chunk.finish_reason is not None)
-                unfinished -= free
+                finished += chunk.finish_reason is not None
                 yield chunk
         finally:
             scheduler.close()

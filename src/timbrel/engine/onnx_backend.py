@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -68,8 +69,17 @@ class OnnxBackend(Backend):
     def __init__(self, paths: Mapping[Program, Path], threads: int) -> None:
         small = sum(path.stat().st_size for path in paths.values()) < LANE_BYTES
         self.lanes = threads if small and "decode" in paths else 1
-        self._graphs = {p: _graph(path, threads // self.lanes) for p, path in paths.items()}
-        self._wide = {p: _graph(path, threads) for p, path in paths.items() if p == "decode"}
+        narrow = {program: (path, threads // self.lanes) for program, path in paths.items()}
+        wide: dict[Program, tuple[Path, int]] = {
+            program: (path, threads) for program, path in paths.items() if program == "decode"
+        }
+        with ThreadPoolExecutor(self.lanes) as pool:
+            keys = dict.fromkeys([*wide.values(), *reversed(narrow.values())])
+            loading = {key: pool.submit(_graph, *key) for key in keys}
+        self._graphs, self._wide = (
+            {program: loading[key].result() for program, key in kind.items()}
+            for kind in (narrow, wide)
+        )
         self.layouts = {program: graph.layout for program, graph in self._graphs.items()}
 
     def run(self, program: Program, inputs: Arrays) -> Arrays:

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from timbrel.engine.batch import Batch
-from timbrel.engine.stream import Job, Listener, Stream
+from timbrel.engine.stream import CHUNK_FRAMES, Job, Listener, Stream
 from timbrel.engine.urgency import Urgency
 
 LINGER = 0.2  # seconds that an idle thread waits before it ends
+TURN_MARGIN = 1.3  # A chunk also takes steps and encoding.
 
 
 @dataclass(eq=False)
@@ -40,6 +41,7 @@ class Scheduler:
         self._cancelled: set[Stream] = set()
         self._chores: dict[Listener, Callable[[], None]] = {}
         self._active: list[_Task] = []
+        self._turn = 0.0  # a running mean of the seconds that a long chunk takes
         self._idle, self._closed = 0, False
         self._changed = threading.Condition()
 
@@ -148,26 +150,34 @@ class Scheduler:
         """Those that could begin now. Of two that are due together, the earlier goes first."""
         busy = {task.owner for task in self._active}
         streams = [stream for stream in self._streams if stream not in self._cancelled]
-        # A first chunk is short, so it is given only when a lane can follow it with the second.
-        at_risk = urgency.at_risk(stream.listener for stream in streams)
+        # A newcomer waits rather than make a gap, in its own audio or in another's.
+        batches = dict.fromkeys(self._streams.values())
+        room = max((batch.room for batch in batches), default=0)
+        at_risk = urgency.at_risk((s.listener for s in streams), self._turn / self._lanes, room)
         may_open = at_risk + sum(task.opens for task in self._active) < self._lanes
+        crowded = len(streams) > self._lanes > 1
         for listener, chore in self._chores.items():
             if listener not in busy and not listener.held:
                 yield _Task(urgency.due(listener), listener, chore)
         for stream in streams:
             listener, opens = stream.listener, stream.listener.dry_at is None
             ready = stream.undecoded and stream not in busy and not listener.held
-            if ready and (may_open or not opens):
+            # A first chunk is short, and in a crowd the frames of the second are slow to come.
+            followed = stream.decoded_frames or stream.stepped or len(stream.undecoded) > 1
+            if ready and (not opens or (may_open and (followed or not crowded))):
                 decode = partial(self._decode, stream)
                 yield _Task(urgency.due(listener), stream, decode, [stream], opens)
-        for batch in dict.fromkeys(self._streams.values()):
+        for batch in batches:
             own = [stream for stream in streams if self._streams[stream] is batch]
             if batch not in busy and (move := urgency.next_move(batch, own)):
                 due, run, touched = move
                 yield _Task(0 if self._steps_first and len(own) > 1 else due, batch, run, touched)
 
     def _decode(self, stream: Stream) -> None:
+        began = time.monotonic()
         chunk = stream.decode()
+        if len(chunk.codes) == CHUNK_FRAMES[-1]:
+            self._turn += ((time.monotonic() - began) * TURN_MARGIN - self._turn) / 4
         if chunk.finish_reason:
             with self._changed:
                 self._cancelled.add(stream)

@@ -16,9 +16,9 @@ from timbrel.models.rows import ALLOWED, BARRED, FORCED, Rows
 from timbrel.text.subtitles import FinishReason
 
 # Frames per chunk: the first sounds at once, and long ones read the codec's weights less often.
-# Longer ones are no cheaper, and keep a lane from urgent work.
+# Longer ones are hardly cheaper, and keep a lane from urgent work.
 # The cuts affect rounding, so they never depend on load.
-CHUNK_FRAMES = (1, 4, 12, 16)
+CHUNK_FRAMES = (1, 4, 12, 20)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,10 @@ class Listener(Protocol):
     dry_at: float | None  # on `time.monotonic`, when its audio runs out; None until it plays
     starved: bool  # whether it has ever run out
     speed: float  # how many seconds of the model's audio it plays in one
-    held: bool  # it has more audio than it can take, so make none for now
+
+    @property
+    def held(self) -> bool:
+        """It has more audio than it can take, so make none for now."""
 
     def hear(self, chunk: Chunk) -> None: ...
 

@@ -1,5 +1,6 @@
 """Which work goes first: that of the listener who is closest to running dry."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ from timbrel.engine.stream import Listener, Stream
 # Seconds. One who has heard nothing cannot run dry, and ranks with one who has this much left.
 HEADROOM = 0.25
 # Pausing copies a stream's state, so a slot changes hands only for a need this much nearer.
-WORTH_A_PAUSE = 1.0
+WORTH_A_PAUSE = 0.5
 
 
 @dataclass(frozen=True)
@@ -20,30 +21,41 @@ class Urgency:
     def due(self, listener: Listener) -> float:
         return self.now + HEADROOM if listener.dry_at is None else listener.dry_at
 
-    def at_risk(self, listeners: Iterable[Listener]) -> int:
-        """One who has run dry is not counted, or a slow model would never fill its batch."""
-        near = self.now + HEADROOM
-        return sum(self.due(one) < near and not (one.starved or one.held) for one in listeners)
+    def at_risk(self, listeners: Iterable[Listener], turn: float, room: int) -> int:
+        """How many would have no headroom left if each, in order of need, took `turn` seconds.
+
+        While a batch has `room`, those who have run dry do not count, or a model that is slower
+        than real time would never fill it.
+        """
+        playing = [one for one in listeners if one.dry_at is not None and not one.held]
+        return sum(
+            self.due(one) < self.now + HEADROOM + place * turn
+            for place, one in enumerate(sorted(playing, key=self.due))
+            if len(playing) >= room or not one.starved
+        )
 
     def frame_due(self, stream: Stream) -> float:
         if stream.listener.held:
-            return float("inf")
+            return math.inf
         return self.due(stream.listener) + stream.undecoded_seconds / stream.listener.speed
 
     def next_move(
         self, batch: Batch, streams: list[Stream]
     ) -> tuple[float, Callable[[], None], list[Stream]] | None:
         """When the batch's next move is due, the move, and the streams that it touches."""
-        running = batch.running
-        outside = [s for s in streams if not (s.stepped or s.listener.held or s in running)]
-        due = min(map(self.frame_due, running), default=float("inf"))
+        running = {stream: self.frame_due(stream) for stream in batch.running}
+        due = min(running.values(), default=math.inf)
+        outside = (s for s in streams if not (s.stepped or s.listener.held or s in running))
         first = min(outside, key=self.frame_due, default=None)
         # Unless someone is short of frames, a fuller batch makes every step cheaper.
         if first and due >= min(wanted := self.frame_due(first), self.now + HEADROOM):
             if len(running) < batch.room:
                 return min(wanted, due), partial(batch.join, first), [first]
-            last = max(running, key=self.frame_due)
-            playing = last.listener.dry_at is not None or last.listener.held
-            if playing and self.frame_due(last) > wanted + WORTH_A_PAUSE:
+            last = max(running, key=running.__getitem__)
+            # Between two who have heard nothing, it is first come, first served.
+            unheard = first.listener.dry_at is None and last.listener.dry_at is None
+            if running[last] > wanted + WORTH_A_PAUSE and (last.listener.held or not unheard):
                 return min(wanted, due), partial(batch.pause, last), [last]
-        return (due, batch.step, list(running)) if due < float("inf") else None
+            if wanted < due:  # Only steps can free it a slot, or put another far enough ahead.
+                due = wanted
+        return (due, batch.step, list(running)) if due < math.inf else None
