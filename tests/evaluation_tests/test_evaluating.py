@@ -94,34 +94,29 @@ def test_a_tuned_voice_is_compared_with_its_base(tuned):
 
 
 @pytest.mark.download
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_plays_its_clips_and_shows_markup_as_text(tuned):
-    from playwright.sync_api import sync_playwright
-
+def test_the_page_plays_its_clips_and_shows_markup_as_text(tuned, browser):
     report, output = tuned
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(address := (output / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [address]
-        assert page.get_by_text(HOSTILE).first.is_visible()
-        assert page.get_by_text(SENTENCES[1]).first.is_visible()
-        assert (page.locator("script").count(), page.locator("polyline").count()) == (0, 2)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page, requests = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address := (output / "report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert page.get_by_text(HOSTILE).first.is_visible()
+    assert page.get_by_text(SENTENCES[1]).first.is_visible()
+    assert (page.locator("script").count(), page.locator("polyline").count()) == (0, 2)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
 
-        page.locator("h1").click()  # A page may play only after a gesture.
-        player = page.get_by_label("After").first
-        played = player.evaluate(
-            """async audio => {
-                await audio.play();
-                while (audio.currentTime < 0.2 && !audio.error && !audio.paused)
-                    await new Promise(resolve => setTimeout(resolve, 50));
-                return [audio.currentTime, audio.duration];
-            }"""
-        )
-        assert played[0] >= 0.2
-        assert played[1] == pytest.approx(report.voices[0].after.clips[0].seconds, abs=0.2)
+    page.locator("h1").click()  # A page may play only after a gesture.
+    player = page.get_by_label("After").first
+    played = player.evaluate(
+        """async audio => {
+            await audio.play();
+            while (audio.currentTime < 0.2 && !audio.error && !audio.paused)
+                await new Promise(resolve => setTimeout(resolve, 50));
+            return [audio.currentTime, audio.duration];
+        }"""
+    )
+    assert played[0] >= 0.2
+    assert played[1] == pytest.approx(report.voices[0].after.clips[0].seconds, abs=0.2)
 
 
 @pytest.mark.download

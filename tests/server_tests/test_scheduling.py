@@ -19,7 +19,7 @@ TEXT = "The weather is very nice here today."
 class Ear:
     order: list = field(default_factory=list)
     dry_at: float | None = None
-    starved: bool = False
+    late: bool = False
     held: bool = False
     speed: float = 1
     chunks: list = field(default_factory=list)
@@ -73,6 +73,16 @@ def test_the_closest_to_running_dry_goes_first_and_a_newcomer_waits_for_it(start
     scheduler.work(lambda: ahead.done)
     assert order == sorted(order, key=[near, new, ahead].index)
     assert near.done and new.done
+
+
+def test_a_model_that_is_always_late_still_takes_newcomers(starter):
+    scheduler, batch = Scheduler(1, threads=0), starter.engine.batch(4, 1)
+    behind, new = Ear(dry_at=time.monotonic() - 1000, late=True), Ear()
+    scheduler.submit(batch, job_for(starter), behind)
+    scheduler.submit(batch, job_for(starter, "No."), new)
+    scheduler.work(lambda: bool(new.chunks))
+    assert not behind.done
+    scheduler.close()
 
 
 def test_a_held_listener_costs_nothing_and_a_cancelled_one_frees_its_slot(starter):

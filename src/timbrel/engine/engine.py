@@ -18,7 +18,7 @@ class _Inbox:
     """A listener that plays nothing."""
 
     dry_at: float | None = None
-    starved = held = False
+    late = held = False
     speed = 1.0
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ from timbrel.engine.stream import CHUNK_FRAMES, Job, Listener, Stream
 from timbrel.engine.urgency import Urgency
 
 LINGER = 0.2  # seconds that an idle thread waits before it ends
-TURN_MARGIN = 1.3  # A chunk also takes steps and encoding.
+TURN_MARGIN = 2  # Steps, encoding and short chunks take time too.
 
 
 @dataclass(eq=False)
@@ -144,16 +144,17 @@ class Scheduler:
     def _choose(self) -> _Task | None:
         if self._closed or sum(task.lanes for task in self._active) >= self._lanes:
             return None
-        return min(self._tasks(Urgency(time.monotonic())), key=lambda t: t.due, default=None)
+        return min(self._tasks(), key=lambda task: task.due, default=None)
 
-    def _tasks(self, urgency: Urgency) -> Iterator[_Task]:
+    def _tasks(self) -> Iterator[_Task]:
         """Those that could begin now. Of two that are due together, the earlier goes first."""
         busy = {task.owner for task in self._active}
         streams = [stream for stream in self._streams if stream not in self._cancelled]
-        # A newcomer waits rather than make a gap, in its own audio or in another's.
         batches = dict.fromkeys(self._streams.values())
         room = max((batch.room for batch in batches), default=0)
-        at_risk = urgency.at_risk((s.listener for s in streams), self._turn / self._lanes, room)
+        urgency = Urgency(time.monotonic(), (stream.listener for stream in streams), room)
+        # A newcomer waits rather than make a gap, in its own audio or in another's.
+        at_risk = urgency.at_risk(self._turn / self._lanes)
         may_open = at_risk + sum(task.opens for task in self._active) < self._lanes
         crowded = len(streams) > self._lanes > 1
         for listener, chore in self._chores.items():

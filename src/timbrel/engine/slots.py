@@ -51,7 +51,7 @@ class Pool:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._idle: list[Slots] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # Collecting an abandoned stream gives its slots back.
 
     def take(self, program: Program, streams: int, rows: int) -> Slots:
         count, capacity = self.backend.padded(streams), -(-rows // CAPACITY_STEP) * CAPACITY_STEP

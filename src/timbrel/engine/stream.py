@@ -45,7 +45,7 @@ class Listener(Protocol):
     """Whoever a stream is for. It is called on the scheduler's threads."""
 
     dry_at: float | None  # on `time.monotonic`, when its audio runs out; None until it plays
-    starved: bool  # whether it has ever run out
+    late: bool  # whether it had run out when its last audio came
     speed: float  # how many seconds of the model's audio it plays in one
 
     @property

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 
 from timbrel.engine.batch import Batch
@@ -14,24 +13,28 @@ HEADROOM = 0.25
 WORTH_A_PAUSE = 0.5
 
 
-@dataclass(frozen=True)
 class Urgency:
-    now: float
+    """The needs of all the listeners at one moment."""
+
+    def __init__(self, now: float, listeners: Iterable[Listener], room: int) -> None:
+        self.now = now
+        self._playing = [one for one in listeners if one.dry_at is not None and not one.held]
+        self._has_room = len(self._playing) < room
 
     def due(self, listener: Listener) -> float:
-        return self.now + HEADROOM if listener.dry_at is None else listener.dry_at
+        if listener.dry_at is None:
+            return self.now + HEADROOM
+        # A model that is slower than real time is always late, and must still fill its batch.
+        if listener.late and self._has_room:
+            return max(listener.dry_at, self.now + HEADROOM)
+        return listener.dry_at
 
-    def at_risk(self, listeners: Iterable[Listener], turn: float, room: int) -> int:
-        """How many would have no headroom left if each, in order of need, took `turn` seconds.
-
-        While a batch has `room`, those who have run dry do not count, or a model that is slower
-        than real time would never fill it.
-        """
-        playing = [one for one in listeners if one.dry_at is not None and not one.held]
+    def at_risk(self, turn: float) -> int:
+        """How many would have no headroom left if each, in order of need, took `turn` seconds."""
         return sum(
             self.due(one) < self.now + HEADROOM + place * turn
-            for place, one in enumerate(sorted(playing, key=self.due))
-            if len(playing) >= room or not one.starved
+            for place, one in enumerate(sorted(self._playing, key=self.due))
+            if not (one.late and self._has_room)
         )
 
     def frame_due(self, stream: Stream) -> float:

@@ -38,7 +38,7 @@ class Reply:
     ) -> None:
         self.joiner, self.speed = joiner, speed
         self.dry_at: float | None = None
-        self.starved = False
+        self.late = self.ever_late = False
         self.prompt_rows = self.frames = 0
         self.taken_seconds = self._posted_seconds = 0.0
         self._scheduler, self._batches, self._new_encoder = scheduler, batches, new_encoder
@@ -130,7 +130,8 @@ class Reply:
     def _send(self, data: bytes, seconds: float) -> None:
         """The client is taken to play from its first byte on, and to wait whenever it runs dry."""
         now = time.monotonic()
-        self.starved |= self.dry_at is not None and self.dry_at < now and not self.held
+        self.late = self.dry_at is not None and self.dry_at < now and not self.held
+        self.ever_late |= self.late
         self.dry_at = max(self.dry_at or now, now) + seconds - self._posted_seconds
         self._posted_seconds = seconds
         if data:

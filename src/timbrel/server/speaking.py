@@ -40,7 +40,7 @@ class Speaking(Response):
                 reply.close()
                 metrics.replies.labels(model, outcome).inc()
                 metrics.audio.labels(model).inc(reply.taken_seconds)
-                metrics.underruns.labels(model).inc(reply.starved)
+                metrics.underruns.labels(model).inc(reply.ever_late)
                 scope["summary"] = f"{model} {reply.taken_seconds:.1f} s {outcome}"
 
     async def _send(self, asked: SpeechRequest, model: str, reply: Reply, send: Send) -> str:
