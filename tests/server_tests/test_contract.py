@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openai
 import pytest
-from serving import SHORT, SPEECH, decoded, pcm_of
+from serving import SHORT, SPEECH, decoded, eventually, is_idle, pcm_of
 
 from timbrel.server.catalogue import Catalogue
 from timbrel.server.schema import SpeechRequest
@@ -54,7 +54,8 @@ def test_both_official_clients_get_every_format(official, wanted, format):
         assert (data[4:8], data[40:]) == (b"\xff" * 4, b"\xff" * 4 + wanted)
 
 
-def test_events_carry_the_same_audio_and_then_the_usage(official, wanted):
+def test_events_carry_the_same_audio_and_then_the_usage(official, client, wanted):
+    eventually(lambda: is_idle(client))
     reply = official.audio.speech.create(**STOCK, response_format="pcm", stream_format="sse")
     assert reply.response.headers["content-type"] == "text/event-stream"
     *deltas, done = (json.loads(e.removeprefix("data: ")) for e in reply.text.split("\n\n")[:-1])

@@ -156,16 +156,13 @@ class Scheduler:
         # A newcomer waits rather than make a gap, in its own audio or in another's.
         at_risk = urgency.at_risk(self._turn / self._lanes)
         may_open = at_risk + sum(task.opens for task in self._active) < self._lanes
-        crowded = len(streams) > self._lanes > 1
         for listener, chore in self._chores.items():
             if listener not in busy and not listener.held:
                 yield _Task(urgency.due(listener), listener, chore)
         for stream in streams:
             listener, opens = stream.listener, stream.listener.dry_at is None
             ready = stream.undecoded and stream not in busy and not listener.held
-            # A first chunk is short, and in a crowd the frames of the second are slow to come.
-            followed = stream.decoded_frames or stream.stepped or len(stream.undecoded) > 1
-            if ready and (not opens or (may_open and (followed or not crowded))):
+            if ready and (may_open or not opens):
                 decode = partial(self._decode, stream)
                 yield _Task(urgency.due(listener), stream, decode, [stream], opens)
         for batch in batches:

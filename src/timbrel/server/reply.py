@@ -20,6 +20,7 @@ from timbrel.engine.scheduler import Scheduler
 
 # All in seconds of the reply's audio.
 OPENING = 0.075  # is gathered before any is sent, so that it outlasts the making of what follows
+CROWDED_OPENING = 0.2  # the same, when other streams could delay that
 MOST_UNREAD = 10.0
 LONGEST_TURN = 2.0  # is encoded at a time, so that a long pause keeps no lane from others
 _NOTHING_YET = Chunk(0, np.zeros(0, np.float32), np.zeros((0, 0), np.int64), None)
@@ -82,6 +83,12 @@ class Reply:
     def fail(self, error: Exception) -> None:
         self._post(error)
 
+    @property
+    def _opening(self) -> float:
+        if self.dry_at is not None:
+            return 0
+        return (CROWDED_OPENING if len(self._scheduler) > 1 else OPENING) * max(1, self.speed)
+
     def _advance(self) -> None:
         with self._working:
             try:
@@ -108,7 +115,7 @@ class Reply:
                         yield True
                     unsent += encoder.encode(part)
                     turn += len(part)
-                    if unsent and encoder.seconds >= OPENING * max(1, self.speed):
+                    if unsent and encoder.seconds >= self._opening:
                         self._send(unsent, encoder.seconds)
                         unsent = b""
             unsent += encoder.encode(_NOTHING_YET.samples, last=True)
