@@ -105,7 +105,7 @@ class Model(BaseModel):
     voices: list[str]
     languages: list[str]
     emotions: list[str]
-    traits: dict[str, tuple[float, float]]
+    traits: dict[str, list[float]]  # the lowest and highest value of each
     controls: list[str]
     sampling: dict[str, int | float]
     max_characters: int
