@@ -12,7 +12,8 @@ from timbrel.engine.references import References
 from timbrel.engine.request import Request
 from timbrel.models.config import ModelConfig
 from timbrel.models.delivery import Delivery
-from timbrel.models.prompt import PromptFormat, Window
+from timbrel.models.prompt import PromptFormat
+from timbrel.models.prompting import Window
 from timbrel.models.speech_model import SpeechModel
 
 CODEBOOKS, CODES = 6, 40

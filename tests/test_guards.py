@@ -10,7 +10,7 @@ from small_models import random_lesson, small_config, small_model
 
 from timbrel import TimbrelError
 from timbrel.nn.ranks import Ranks
-from timbrel.training.config import Machine
+from timbrel.training.config import Machine, Schedule
 from timbrel.training.learner import Learner
 from timbrel.training.optimiser import make_optimisers, orthogonalise
 from timbrel.training.packing import pack
@@ -32,7 +32,7 @@ def learner(**machine):
 
 
 def update(learner, lessons=LESSONS):
-    optimisers = make_optimisers(learner.model, 0.1, learner.dtype)
+    optimisers = make_optimisers(learner.model, Schedule(), learner.dtype)
     for optimiser in optimisers:
         optimiser.param_groups[0]["lr"] = 0.01
     return guarded_update(learner, optimisers, lessons, [0], max_norm=1e9)

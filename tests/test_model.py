@@ -8,7 +8,8 @@ from timbrel.engine.programs import Prefill
 from timbrel.models.config import SIZES, Architecture
 from timbrel.models.delay_pattern import apply_delay, remove_delay
 from timbrel.models.delivery import Delivery, Reference
-from timbrel.models.prompt import PromptFormat, Window
+from timbrel.models.prompt import PromptFormat
+from timbrel.models.prompting import Window
 from timbrel.models.rows import BARRED, FORCED, NO_CODE
 from timbrel.models.timing import fit_timing
 from timbrel.models.tokens import Tokeniser

@@ -18,9 +18,8 @@ from timbrel.engine.references import References
 from timbrel.engine.request import Request, Script
 from timbrel.engine.takes import record
 from timbrel.errors import TimbrelError, check_threads
-from timbrel.models.folder import find_model, read_config, read_lexicon
-from timbrel.models.prompt import PromptFormat
-from timbrel.models.voice import find_base, read_voice
+from timbrel.models.families.catalogue import read_family
+from timbrel.models.folder import find_model
 from timbrel.speech import SavedSpeech, Speech, SpeechStream
 from timbrel.text.subtitles import check_subtitles, write_subtitles
 
@@ -41,7 +40,10 @@ class Synthesiser:
         return list(self.offer.voices)
 
     def plan(self, text: Script, **options: Unpack[Options]) -> Plan:
-        """The pieces that `say` would make, with their spoken text and expected length."""
+        """The pieces that `say` would make, with their spoken text and expected length.
+
+        A model that invents its voice speaks a little here, to keep it from piece to piece.
+        """
         return Request(self.models, self._references, options).plan(text)
 
     def say(
@@ -121,17 +123,13 @@ def load(
     `fast=False` takes the plain path, eager PyTorch in float32, which needs no export.
     """
     check_threads(threads)
-    folders = [find_model(model)]
-    if voice := read_voice(folders[0]):
-        folders.append(find_base(folders[0], voice))
-    configs = [read_config(folder) for folder in folders]
-    lexicon = read_lexicon(folders[-1], configs[-1])
+    families = [read_family(find_model(model))]
+    if families[0].voice:
+        families.append(read_family(families[0].base))
     models = [
         LoadedModel(
-            config,
-            PromptFormat(config, lexicon),
-            partial(load_backend, folder, config, device, threads, fast),
+            family.config, family.prompts(), partial(load_backend, family, device, threads, fast)
         )
-        for folder, config in zip(folders, configs, strict=True)
+        for family in families
     ]
     return Synthesiser(models, threads)

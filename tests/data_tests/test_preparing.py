@@ -100,9 +100,9 @@ def test_the_command_passes_labels_for_the_whole_source(source, out, capsys):
 
 def test_a_model_sets_the_codebooks_but_does_not_vouch_for_codes(tmp_path, out, monkeypatch):
     config = SimpleNamespace(codec="kyutai/mimi", codebooks=24)
-    monkeypatch.setattr("timbrel.models.folder.read_config", lambda folder: config)
-    write(tmp_path / "model/config.json")
+    monkeypatch.setattr("timbrel.models.families.own.read_config", lambda folder: config)
     model = write(tmp_path / "model/model.safetensors").parent
+    (model / "config.json").write_text("{}")
     records = [coded_record("Hi.", made_up_codes(0, 20, k).tolist()) for k in (32, 16, 16)]
     source = write_records(tmp_path / "clips.jsonl", records)
     with pytest.raises(TimbrelError, match="--codec"):

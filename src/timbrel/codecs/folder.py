@@ -10,11 +10,10 @@ from timbrel.codecs.configs import LiquidConfig, MimiConfig
 from timbrel.codecs.moss_config import MossCodecConfig
 from timbrel.errors import TimbrelError
 from timbrel.nn.published import read_json
-from timbrel.nn.shards import weight_files
+from timbrel.nn.shards import sample_tensors, weight_files
 from timbrel.storage import parse_settings
 
 CONFIG_FILE, BUNDLED = "config.json", "audio_tokenizer/"
-SAMPLE_BYTES = 1024
 # The settings of Mimi that the shapes of its tensors do not tell.
 MIMI_IDENTITY = {"sampling_rate", "num_attention_heads", "sliding_window", "norm_eps"}
 CodecConfig = MimiConfig | LiquidConfig | MossCodecConfig
@@ -34,19 +33,10 @@ class CodecFolder:
     prefix: str = ""  # of its tensors' names, in files that it shares with a model
 
     def digest(self) -> str:
-        """Of the config, and of each tensor's name, shape, start, middle and end.
-
-        Training changes those, and it takes milliseconds however large the files are. It does not
-        depend on the prefix, the shards or the other tensors in them.
-        """
+        """Of the config and the tensors, whatever their prefix, shards and neighbours."""
         samples: dict[str, str] = {}
         for file in weight_files(self.path):
-            try:
-                samples |= _sample_tensors(file, self.prefix)
-            except (OSError, ValueError, KeyError) as error:
-                raise TimbrelError(
-                    f"{file} cannot be read ({error}). Copy or download it again."
-                ) from None
+            samples |= sample_tensors(file, self.prefix)
         # Each release of transformers writes Mimi's config in its own way.
         config, settings = self.config, self.values
         if isinstance(config, MimiConfig):
@@ -69,24 +59,3 @@ def read_folder(path: Path) -> CodecFolder:
         )
     config: CodecConfig = parse_settings(kind, values, path / CONFIG_FILE)
     return CodecFolder(path, config, values, prefix)
-
-
-def _sample_tensors(path: Path, prefix: str) -> dict[str, str]:
-    samples, size = {}, path.stat().st_size
-    with path.open("rb", buffering=0) as file:
-        data_start = 8 + int.from_bytes(file.read(8), "little")
-        if data_start > size:
-            raise ValueError("it is no safetensors file")
-        for name, entry in json.loads(file.read(data_start - 8)).items():
-            if name == "__metadata__" or not name.startswith(prefix):
-                continue
-            start, end = entry["data_offsets"]
-            if data_start + end > size:
-                raise ValueError("it is cut short")
-            digest = hashlib.sha256(f"{entry['dtype']}{entry['shape']}".encode())
-            length = min(SAMPLE_BYTES, end - start)
-            for offset in (start, (start + end - length) // 2, end - length):
-                file.seek(data_start + offset)
-                digest.update(file.read(length))
-            samples[name.removeprefix(prefix)] = digest.hexdigest()
-    return samples

@@ -75,9 +75,9 @@ class Encoder:
 
     def _encode_batch(self, codec: Codec, batch: dict[int, _Loaded]) -> dict[int, Encoded]:
         sounds = [torch.from_numpy(item.samples) for item in batch.values()]
-        # The codec is causal, so padding after a clip cannot reach its frames.
         padded = torch.nn.utils.rnn.pad_sequence(sounds, batch_first=True).to(self._device)
-        codes = codec.encode(padded, self._options.codebooks).cpu().numpy()
+        lengths = [len(sound) for sound in sounds]  # so that no clip's frames see the padding
+        codes = codec.encode(padded, self._options.codebooks, lengths).cpu().numpy()
         results = {}
         for (at, item), rows in zip(batch.items(), codes, strict=True):
             frames = -(-len(item.samples) // self._spec.frame_samples)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from timbrel.codecs.catalogue import MIMI, CodecSpec, find_codec
+from timbrel.codecs.catalogue import MIMI, CodecSpec, find_codec, same_codec
 from timbrel.data.clip import Reason
 from timbrel.data.codes import FEWEST_CODEBOOKS
 from timbrel.errors import TimbrelError
@@ -36,11 +36,12 @@ def choose_codec(model: str | Path | None, codec: CodecSpec | None) -> tuple[Cod
     """The dataset's codec, and the fewest codebooks that will do."""
     if model is None:
         return codec or MIMI, FEWEST_CODEBOOKS
-    from timbrel.models.folder import find_model, read_config
+    from timbrel.models.families.catalogue import read_family
+    from timbrel.models.folder import find_model
 
-    config = read_config(find_model(model))
+    config = read_family(find_model(model)).config
     spec = find_codec(config.codec)
-    if codec not in (None, spec):
+    if codec and not same_codec(codec, spec):
         raise TimbrelError(f"The model {model} uses the codec {spec.name}. Leave out --codec.")
     return spec, config.codebooks
 

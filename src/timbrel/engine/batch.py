@@ -6,13 +6,13 @@ from timbrel.codecs.catalogue import find_codec
 from timbrel.engine.backend import HostArrays
 from timbrel.engine.slots import Pool, Slots
 from timbrel.engine.stream import Job, Listener, Stream
-from timbrel.models.config import ModelConfig
+from timbrel.models.family import Config
 
 
 class Batch:
     """For one thread at a time."""
 
-    def __init__(self, config: ModelConfig, pool: Pool, room: int, rows: int) -> None:
+    def __init__(self, config: Config, pool: Pool, room: int, rows: int) -> None:
         """It has `room` slots of `rows` rows each, which grow if a stream needs more."""
         self.room, self.backend = room, pool.backend
         self.running: list[Stream] = []  # in the order of their slots
@@ -54,7 +54,7 @@ class Batch:
         """Draw a frame for each running stream. Those that it ends leave."""
         assert self._slots
         streams, padded, size = list(self.running), self.backend.padded, self._codec.codebook_size
-        uniforms = np.zeros((padded(len(streams)), self._config.head.drawn_codebooks), np.float32)
+        uniforms = np.zeros((padded(len(streams)), self._config.draws), np.float32)
         ending = np.zeros(len(uniforms), np.int64)
         for slot, stream in enumerate(streams):
             stream.rng.random(dtype=np.float32, out=uniforms[slot])

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from timbrel.engine.conversation import Turn
 from timbrel.engine.loaded import LoadedModel
-from timbrel.engine.options import CONTROLS, DIRECTIONS, Options, Weights, check_known, read_weights
+from timbrel.engine.options import CONTROLS, Options, Weights, check_known, read_weights
 from timbrel.engine.references import Clip, Heard, References
 from timbrel.errors import TimbrelError
-from timbrel.models.delivery import Delivery, Reference
+from timbrel.models.delivery import DIRECTIONS, SOUNDS, Delivery, Reference
+from timbrel.models.prompting import Prompts
 from timbrel.text.languages import canonical_language
 
 
@@ -19,6 +20,7 @@ class Speaker:
     voice: Weights | None = None
     heard: Heard | None = None
     heard_text: str | None = None
+    place: int = 0  # among those who share a piece, in a model that speaks dialogues
 
 
 class Cast:
@@ -33,6 +35,10 @@ class Cast:
             if given.get(control) is not None:
                 self._check_offered(control)
         self._directions = {name: given[name] for name in DIRECTIONS if given.get(name) is not None}
+        for name, direction in self._directions.items():
+            if not isinstance(direction, str):
+                raise TimbrelError(f"{name} must be a string, not {type(direction).__name__}.")
+        self.asks_for_sound = any(self._directions.get(name, "").strip() for name in SOUNDS)
         voices, clips, texts = (
             _listed(given.get(n)) for n in ("voice", "reference", "reference_text")
         )
@@ -44,6 +50,7 @@ class Cast:
         self.lead_in = None if lead_in is None else references.hear(lead_in)
         if texts and len(texts) != (len(clips) or bool(self.lead_in)):
             raise TimbrelError("Give one reference text for each reference clip, or none at all.")
+        self._lead_in_text = texts[0] if len(texts) == 1 else None
         if clips:
             texts = texts or [None] * len(clips)
             self._speakers = [self.clone(*pair) for pair in zip(clips, texts, strict=True)]
@@ -52,7 +59,7 @@ class Cast:
             self._speakers = [first, *map(Speaker, voices[1:])]
         else:
             others = [name for name in self.offer.voices if name not in voices]
-            self._speakers = [Speaker(voice) for voice in (*voices, *others)]
+            self._speakers = [Speaker(voice) for voice in (*voices, *others)] or [Speaker()]
         for speaker in self._speakers[: len(voices) or len(clips) or 1]:
             self.direct(speaker)  # so that a mistake shows even if that speaker has no lines
 
@@ -60,10 +67,14 @@ class Cast:
         """By place in the cast, or by the name of a voice."""
         if isinstance(mark, str):
             return Speaker(mark)
+        is_named = mark < len(self._speakers) and self._speakers[mark].voice
+        if mark < self._models[0].prompts.dialogue_speakers and not is_named:
+            return replace(self._speakers[0], place=mark)
         if mark >= len(self._speakers):
+            voices = ", ".join(self.offer.voices) or "none"
             raise TimbrelError(
                 f"There is no voice for speaker {mark + 1}. Give one voice or one reference clip "
-                f"for each speaker. This model's voices are: {', '.join(self.offer.voices)}."
+                f"for each speaker. This model's voices are: {voices}."
             )
         return self._speakers[mark]
 
@@ -78,8 +89,8 @@ class Cast:
         turn, offer = turn or Turn("user"), self.offer
         voices = {} if speaker.voice is None else self._blend(speaker.voice)
         able = [model for model in self._models if voices.keys() <= {*model.offer.voices}]
-        language = turn.language or self._options.get("language")
-        language = able[-1].offer.languages[0] if language is None else canonical_language(language)
+        named = turn.language or self._options.get("language")
+        language = able[-1].offer.languages[0] if named is None else canonical_language(named)
         check_known("language", language, offer.languages)
         emotion = turn.emotion or self._options.get("emotion") or {}
         emotions = read_weights("emotion", emotion, dict.fromkeys(offer.emotions, (0, 1)))
@@ -93,11 +104,25 @@ class Cast:
             and emotions.keys() <= {*model.offer.emotions}
             and traits.keys() <= model.offer.traits.keys()
         )
-        reference = None
-        if speaker.heard:
-            text = speaker.heard_text and model.prompts.spoken(speaker.heard_text, language)
-            reference = Reference(speaker.heard.codes, text)
-        return model, Delivery(voices, language, emotions, traits, reference, self._directions)
+        prompts = model.prompts
+        delivery = Delivery(
+            voices, language, emotions, traits, None, self._directions, named is not None
+        )
+        if prompts.dialogue_speakers:
+            company = self._speakers if speaker.heard is self._speakers[0].heard else [speaker]
+            clips = (_reference(one, prompts, language) for one in company)
+            delivery = replace(delivery, cast=tuple(filter(None, clips)))
+        else:
+            delivery = replace(delivery, reference=_reference(speaker, prompts, language))
+        prompts.check(delivery)
+        return model, delivery
+
+    def led_in(self, model: LoadedModel, delivery: Delivery) -> Delivery:
+        """For the piece that follows the clip to continue."""
+        lead_in = Speaker(None, self.lead_in, self._lead_in_text)
+        delivery = replace(delivery, lead_in=_reference(lead_in, model.prompts, delivery.language))
+        model.prompts.check(delivery)
+        return delivery
 
     def _blend(self, voice: Weights) -> dict[str, float]:
         voices = read_weights("voice", voice, dict.fromkeys(self.offer.voices, (0, math.inf)))
@@ -111,6 +136,13 @@ class Cast:
                 f"This model was not trained to take {control.replace('_', '-')}. "
                 f"It offers: {self.offer}."
             )
+
+
+def _reference(speaker: Speaker, prompts: Prompts, language: str) -> Reference | None:
+    if not speaker.heard:
+        return None
+    text = speaker.heard_text and prompts.spoken(speaker.heard_text, language)
+    return Reference(speaker.heard.codes, text)
 
 
 def _listed(given: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from timbrel.engine.batch import Batch
 from timbrel.engine.scheduler import Scheduler
 from timbrel.engine.slots import Pool
 from timbrel.engine.stream import Chunk, Job
-from timbrel.models.config import ModelConfig
+from timbrel.models.family import Config
 
 __all__ = ["Chunk", "Engine", "Job"]
 
@@ -34,7 +34,7 @@ class _Inbox:
 class Engine:
     """Safe to share between threads: all that a call changes is in slots that it borrows."""
 
-    def __init__(self, config: ModelConfig, backend: Backend) -> None:
+    def __init__(self, config: Config, backend: Backend) -> None:
         self.backend = backend
         self._config, self._pool = config, Pool(backend)
 

@@ -80,8 +80,9 @@ def _example(backend: TorchBackend, program: Program) -> tuple[Arrays, Axes]:
     axes: Axes = {name: {2: capacity} if RING in name else {} for name in state}
     if program == "decode":
         return state | backend.decode.example(), axes | {"latent": {1: Dim("frames")}}
+    head = backend.step.model.head
     inputs = {
-        "uniforms": torch.zeros(2, backend.step.model.head.drawn_codebooks),
+        "uniforms": torch.zeros(2, head.drawn_codebooks + head.choices),
         "ranks": torch.arange(7.0),
         "ending": torch.zeros(2, dtype=torch.long),
     }

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from timbrel.codecs.catalogue import find_codec
 from timbrel.engine.backend import Backend
 from timbrel.engine.engine import Engine
-from timbrel.models.config import ModelConfig
-from timbrel.models.prompt import PromptFormat
+from timbrel.models.family import Config
+from timbrel.models.prompting import Prompts
 
 
 class LoadedModel:
     """The weights load on first use, as a tuned voice seldom needs its base."""
 
     def __init__(
-        self, config: ModelConfig, prompts: PromptFormat, load_backend: Callable[[], Backend]
+        self, config: Config, prompts: Prompts, load_backend: Callable[[], Backend]
     ) -> None:
         self.config, self.prompts, self.offer = config, prompts, prompts.offer
         self.codec = find_codec(config.codec)

@@ -13,15 +13,19 @@ from timbrel.codecs.catalogue import load_codec
 from timbrel.engine.backend import Backend, Program
 from timbrel.engine.onnx_backend import OnnxBackend, signed_products_are_exact
 from timbrel.errors import TimbrelError
-from timbrel.models.config import ModelConfig
-from timbrel.models.voice import digest_model, read_voice
+from timbrel.models.family import Family
+from timbrel.models.voice import digest_model
 from timbrel.storage import atomic
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from timbrel.engine.torch_backend import TorchBackend
 
 CACHE_VARIABLE = "TIMBREL_CACHE"
 MOST_DEFAULT_THREADS = 4  # a frame is too little work to share among more
+# For sizing a large model's batches: a stream's rows, and the batches that a pool may hold.
+USUAL_ROWS, STATE_COPIES = 2048, 4
 PACKAGE = Path(__file__).parent.parent
 # The code that exported graphs are derived from; a change to it makes them stale.
 CODEC_SOURCES = (
@@ -34,30 +38,27 @@ CODEC_SOURCES = (
 MODEL_SOURCES = (*CODEC_SOURCES, "models/**/*.py", "engine/sampling.py")
 
 
-def load_backend(
-    folder: Path, config: ModelConfig, device: str | None, threads: int | None, fast: bool
-) -> Backend:
+def load_backend(family: Family, device: str | None, threads: int | None, fast: bool) -> Backend:
     if device is None and not _may_have_gpu():
         device = "cpu"
     if device != "cpu":
         from timbrel.nn.devices import choose_device
 
         device = str(choose_device(device))
-    if fast and device == "cpu":
-        return OnnxBackend(exported_graphs(folder, config, threads), threads or _usable_cores())
-    return _load_torch_backend(folder, config, device, threads, graphs=fast)
+    if fast and device == "cpu" and family.exports:
+        return OnnxBackend(exported_graphs(family, threads), threads or _usable_cores())
+    return _load_torch_backend(family, device, threads, fast)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_path("timbrel"))
 
 
-def exported_graphs(
-    folder: Path, config: ModelConfig, threads: int | None = None
-) -> dict[Program, Path]:
+def exported_graphs(family: Family, threads: int | None = None) -> dict[Program, Path]:
     """The model's graphs in the cache, exported first if they are not there."""
-    cache, voice = cache_folder(), read_voice(folder)
-    identity = digest_model(folder) + (voice.base.digest if voice else "")
+    cache, voice, config = cache_folder(), family.voice, family.config
+    base = voice.base.digest if voice else ""
+    identity = digest_model(family.folder) + base + config.codec_revision
     model, codec = (
         _fingerprint(identity, MODEL_SOURCES),
         _fingerprint(config.codec_revision, CODEC_SOURCES),
@@ -71,7 +72,7 @@ def exported_graphs(
     if missing := [program for program, path in paths.items() if not path.is_file()]:
         from timbrel.engine.export import export_program
 
-        backend = _load_torch_backend(folder, config, "cpu", threads, graphs=False)
+        backend = _load_torch_backend(family, "cpu", threads, fast=False)
         print("Building this model's fast path (first use only).", file=sys.stderr)
         for program in missing:
             try:
@@ -85,24 +86,33 @@ def exported_graphs(
 
 
 def _load_torch_backend(
-    folder: Path, config: ModelConfig, device: str, threads: int | None, graphs: bool
+    family: Family, device: str, threads: int | None, fast: bool
 ) -> "TorchBackend":
+    """On a CPU, `fast` leaves the weights as they are stored, and so mapped from their files."""
     import torch
 
     from timbrel.engine.graph_backend import GraphBackend
     from timbrel.engine.torch_backend import TorchBackend
-    from timbrel.models.weights import load_model
-    from timbrel.nn.devices import fast_dtype
+    from timbrel.nn.devices import check_memory, fast_dtype, free_memory
 
     if threads:
         torch.set_num_threads(threads)
-    codec = load_codec(config.codec)
-    model = load_model(folder, config, codec.codebooks)
-    model.embedder.space.keep(config.head.drawn_codebooks)
-    dtype = fast_dtype(torch.device(device)) if graphs else torch.float32
-    return (GraphBackend if graphs else TorchBackend)(
-        model.to(device, dtype), codec.to(device).compute_in(dtype)
-    )
+    place = torch.device(device)
+    graphs = fast and place.type == "cuda"
+    dtype = fast_dtype(place) if graphs else torch.float32
+    codec = load_codec(family.config.codec)
+    model = family.load(codec, place, None if fast and not graphs else dtype)
+    check_memory(_bytes(codec.compute_in(dtype)), place, codec.spec.name)
+    backend = (GraphBackend if graphs else TorchBackend)(model, codec.to(place))
+    if not family.exports:
+        mapped = _bytes(model) + _bytes(codec) if place.type == "cpu" else 0  # counted as free
+        rows: dict[Program, int] = {"step": USUAL_ROWS, "decode": codec.spec.window_rows}
+        backend.fit_slots(rows, (free_memory(place) - mapped) // STATE_COPIES)
+    return backend
+
+
+def _bytes(module: "Module") -> int:
+    return sum(parameter.nbytes for parameter in module.parameters())
 
 
 def _fingerprint(identity: str, sources: tuple[str, ...]) -> str:

@@ -6,9 +6,9 @@ from typing import TypedDict
 
 from timbrel.engine.references import Clip
 from timbrel.errors import TimbrelError
+from timbrel.models.delivery import DIRECTIONS
 
 Weights = str | Mapping[str, float]
-DIRECTIONS = ("instruction", "quality", "sound_event", "ambient_sound")
 # What only some models take.
 CONTROLS = ("duration", "reference", "reference_text", "continue_from", *DIRECTIONS)
 

@@ -37,13 +37,17 @@ class Piece:
         return self.frames / self.model.codec.frame_rate
 
     def job(self, take: int = 0) -> Job:
-        aim = self.frames * TIMED_AIM ** (self.timed * (take + 1))
+        prompts = self.model.prompts
+        leeway = prompts.leeway
+        # A model of unknown pace is first asked for the very length, and may stop when it likes.
+        aim = self.frames * TIMED_AIM ** (self.timed * (take + (leeway is None)))
+        allowance = leeway.allowance if leeway else LENGTH_ALLOWANCE
         return Job(
-            self.model.prompts.request(self.text, self.delivery, aim),
+            prompts.request(self.text, self.delivery, aim, self.timed),
             self.sampling,
             (*self.seed, take) if take else self.seed,
-            self._fewest_frames,
-            math.ceil(LENGTH_ALLOWANCE * self.frames) + SPARE_FRAMES,
+            1 if leeway else self._fewest_frames,
+            math.ceil(allowance * self.frames) + (leeway.spare_frames if leeway else SPARE_FRAMES),
             self.primer,
         )
 
@@ -54,6 +58,8 @@ class Piece:
 
     @property
     def _fewest_frames(self) -> int:
+        if leeway := self.model.prompts.leeway:
+            return max(1, math.floor(leeway.hasty_share * self.frames))
         return max(1, math.floor(SHORTEST_SHARE * self.frames) - 2)
 
 

@@ -10,71 +10,72 @@ from torch import nn
 from timbrel.codecs.base import Codec
 from timbrel.engine.backend import STATE
 from timbrel.engine.sampling import Sampler, begin_sampling
-from timbrel.models.speech_model import SpeechModel, visibility
+from timbrel.models.network import Network, visibility
 from timbrel.nn.state import Arrays, State
 
 
 class Prefill(nn.Module):
     """Read a prompt, whose inputs are those of `example`, and give the state of a new stream."""
 
-    def __init__(self, model: SpeechModel) -> None:
+    def __init__(self, model: Network) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, inputs: Arrays) -> Arrays:
         model, state = self.model, State(prefix=STATE)
-        rows, positions = model.embedder(inputs["ids"]), inputs["positions"]
-        conditioning = model.embedder.condition(inputs["controls"], rows[0], positions < 0)[:, None]
+        ids, positions = inputs["ids"], inputs["positions"]
+        rows = model.embed_prompt(ids, positions, inputs["controls"], state)
         hidden = model.backbone(
-            rows + conditioning, state.scope("backbone"), positions, visibility(inputs["two_way"])
+            rows, state.scope("backbone"), positions, visibility(inputs["two_way"])
         )
-        model.head.begin(hidden[:, -1], state.scope("head"))
+        model.head.begin(hidden[:, -1], ids[:, -1], state.scope("head"))
         state.write("hidden", hidden[:, -1])
-        state.write("conditioning", conditioning)
         state.write("position", positions[:, -1:] + 1)
         begin_sampling(
             inputs["settings"],
             model.head.drawn_codebooks,
             model.head.codebook_size,
             state.scope("sampler"),
+            ids[..., 1:] if model.head.pools_penalty else None,
         )
         return state.updates
 
     def example(self) -> Arrays:
-        rows, config = 5, self.model.config
+        rows, model = 5, self.model
         return {
-            "ids": torch.ones(1, rows, 1 + config.head.drawn_codebooks, dtype=torch.long),
+            "ids": torch.ones(1, rows, 1 + model.head.drawn_codebooks, dtype=torch.long),
             "positions": torch.zeros(1, rows),
             "two_way": torch.ones(1, rows, dtype=torch.bool),
-            "controls": torch.zeros(1, len(config.prompt.controls)),
+            "controls": torch.zeros(1, model.control_count),
             "settings": torch.ones(1, 5),
         }
 
 
 class Step(nn.Module):
-    """Draw a frame from `uniforms` [B, K], `ranks` [C] and `ending` [B], and read it back in."""
+    """Draw a frame from `uniforms` [B, draws], `ranks` [C] and `ending` [B], and read it in."""
 
-    def __init__(self, model: SpeechModel) -> None:
+    def __init__(self, model: Network, codec: Codec) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._dequantise = model, codec.dequantise
 
     def forward(self, inputs: Arrays) -> Arrays:
         model, state = self.model, State(inputs, prefix=STATE)
-        sampler = Sampler(inputs["uniforms"], inputs["ranks"], state.scope("sampler"))
+        sampler = Sampler(
+            inputs["uniforms"], inputs["ranks"], state.scope("sampler"), model.head.pools_penalty
+        )
         frame = model.head.sample(
             state.read("hidden"), sampler, inputs["ending"], state.scope("head")
         )
         sampler.remember(frame.codes)
-        row = model.embedder.embed_frames(frame.codes[:, None]) + state.read("conditioning")
+        row = model.embed_frame(frame, state)
         state.write(
             "hidden", model.backbone(row, state.scope("backbone"), state.read("position"))[:, 0]
         )
         state.write("position", state.read("position") + 1)
-        return {
-            "codes": frame.whole,
-            "latent": frame.latent.float(),
-            "stop": frame.stop,
-        } | state.updates
+        latent = frame.latent
+        if latent is None:
+            latent = self._dequantise(frame.whole[:, None])[:, 0]
+        return {"codes": frame.whole, "latent": latent.float(), "stop": frame.stop} | state.updates
 
 
 class Decode(nn.Module):

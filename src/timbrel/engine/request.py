@@ -10,8 +10,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from timbrel.audio.signal import normalise_loudness
+from timbrel.engine.audition import with_one_voice
 from timbrel.engine.cast import Cast, Speaker
 from timbrel.engine.conversation import Turn, read_turn
+from timbrel.engine.gathering import gather_pieces
 from timbrel.engine.loaded import LoadedModel
 from timbrel.engine.options import Options
 from timbrel.engine.plan import Part, Piece, Plan, Recording
@@ -60,27 +62,30 @@ class Request:
     def plan(self, script: Script) -> Plan:
         if isinstance(script, str):
             _check_length(len(script))
-            parts = self._text(script)
+            is_sound = self._cast.asks_for_sound and not script.strip()
+            parts = [self._sound()] if is_sound else self._text(script)
         elif isinstance(script, list | tuple):
             parts = self._conversation(script)
         else:
             kind = type(script).__name__
             raise TimbrelError(f"The text must be a string or a list of turns, not {kind}.")
-        parts = _without_needless_gaps(parts)
+        parts = gather_pieces(_without_needless_gaps(parts), (SENTENCE_GAP, PARAGRAPH_GAP))
         places = [at for at, part in enumerate(parts) if isinstance(part, Piece)]
         if not places:
             raise TimbrelError("The text is empty, or has no words. Give something to say.")
         seed = secrets.randbits(63) if self._seed is None else self._seed
-        stretch, lead_in = self._stretch(Plan(parts)), self._cast.lead_in
+        if (lead_in := self._cast.lead_in) and isinstance(first := parts[0], Piece):
+            delivery = self._cast.led_in(first.model, first.delivery)
+            parts[0] = replace(first, delivery=delivery, primer=lead_in.latent[-PRIMER_FRAMES:])
+        stretch = self._stretch(Plan(parts))
         for number, (at, piece) in enumerate(zip(places, Plan(parts).pieces, strict=True)):
             parts[at] = replace(
                 piece,
                 frames=piece.frames * stretch,
                 seed=(seed, number),
                 timed=self._duration is not None,
-                primer=lead_in.latent[-PRIMER_FRAMES:] if lead_in and at == 0 else None,
             )
-        return Plan(parts, lead_in.gain if lead_in else 1.0)
+        return Plan(with_one_voice(parts), lead_in.gain if lead_in else 1.0)
 
     def _conversation(self, script: Sequence[Turn | Mapping[str, Any]]) -> list[Part]:
         """A role takes the voice of its last recording, or else the next of the cast."""
@@ -126,13 +131,22 @@ class Request:
     def _paragraph(self, item: Paragraph, speaker: Speaker, turn: Turn | None) -> Iterator[Part]:
         model, delivery = self._cast.direct(speaker, turn)
         prompts = model.prompts
+        mark = f"[S{speaker.place + 1}] " if prompts.dialogue_speakers else ""
         for sentence in cut_paragraph(
-            item.text, delivery.language, prompts.spoken, prompts.piece_characters
+            item.text, delivery.language, prompts.spoken, prompts.piece_limit(item.text)
         ):
             for text, caption in sentence:
                 frames = prompts.natural_frames(text, delivery)
-                yield Piece(model, text, caption, delivery, frames, self._sampling[model], ())
+                yield Piece(
+                    model, mark + text, caption, delivery, frames, self._sampling[model], ()
+                )
             yield SENTENCE_GAP
+
+    def _sound(self) -> Part:
+        """A sound effect, which has no words."""
+        model, delivery = self._cast.direct(self._cast.speaker(0))
+        frames = model.prompts.natural_frames("", delivery)
+        return Piece(model, "", "", delivery, frames, self._sampling[model], ())
 
     def _stretch(self, plan: Plan) -> float:
         """By how much speech must lengthen for the whole to last as long as was asked."""
@@ -140,8 +154,10 @@ class Request:
             return 1.0
         speech = sum(piece.seconds for piece in plan.pieces)
         fixed = plan.seconds - speech
+        first = plan.pieces[0]
+        shares = first.model.prompts.stretches(first.text, first.delivery)
         shortest, longest = (
-            fixed + share * speech for share in (SHORTEST_DURATION, LONGEST_DURATION)
+            fixed + share * speech for share in shares or (SHORTEST_DURATION, LONGEST_DURATION)
         )
         if not shortest <= self._duration <= longest:
             raise TimbrelError(

@@ -33,8 +33,10 @@ def _make(pieces: Sequence[Piece], take: int) -> Iterator[tuple[Piece, Chunk]]:
         for chunk in model.engine.generate([piece.job(take) for piece in own]):
             chunks.setdefault(chunk.job, []).append(chunk)
             if chunk.finish_reason:
-                samples = np.concatenate([part.samples for part in chunks.pop(chunk.job)])
-                yield own[chunk.job], replace(chunk, samples=samples)
+                made = chunks.pop(chunk.job)
+                samples = np.concatenate([part.samples for part in made])
+                codes = np.concatenate([part.codes for part in made])
+                yield own[chunk.job], replace(chunk, samples=samples, codes=codes)
 
 
 def _flaw(piece: Piece, take: Chunk) -> float:

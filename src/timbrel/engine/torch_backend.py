@@ -1,5 +1,6 @@
 """The plain path: the programs in eager PyTorch. Every fast path is tested against it."""
 
+import math
 from typing import Any
 
 import torch
@@ -9,17 +10,17 @@ from torch import Tensor
 from timbrel.codecs.base import Codec
 from timbrel.engine.backend import STATE, Backend, Program
 from timbrel.engine.programs import Decode, Prefill, Step
-from timbrel.models.speech_model import SpeechModel
-from timbrel.nn.state import Arrays, layout_of
+from timbrel.models.network import Network
+from timbrel.nn.state import RING, Arrays, layout_of
 
 
 class TorchBackend(Backend):
     batch_slots = 32
 
-    def __init__(self, model: SpeechModel, codec: Codec) -> None:
+    def __init__(self, model: Network, codec: Codec) -> None:
         """Both are in evaluation mode and on one device."""
         self.device = codec.codebooks.device
-        self.prefill, self.step, self.decode = Prefill(model), Step(model), Decode(codec)
+        self.prefill, self.step, self.decode = Prefill(model), Step(model, codec), Decode(codec)
         prompt = {name: value.to(self.device) for name, value in self.prefill.example().items()}
         decoded = self.run("decode", self.decode.example())
         self.layouts = {
@@ -28,6 +29,17 @@ class TorchBackend(Backend):
                 {name: value for name, value in decoded.items() if name.startswith(STATE)}
             ),
         }
+
+    def fit_slots(self, rows: dict[Program, int], memory: int) -> None:
+        """Batch no more streams than fit in `memory`, when each program's rings hold its `rows`."""
+        each = sum(
+            count * math.prod(shape[1:]) * getattr(torch, dtype).itemsize
+            for program, count in rows.items()
+            for name, (shape, dtype) in self.layouts[program].items()
+            if RING in name
+        )
+        fitting = 1 << max(1, memory // each).bit_length() - 1  # as padded batches are
+        self.batch_slots = min(self.batch_slots, fitting)
 
     @torch.no_grad()
     def run(self, program: Program, inputs: Arrays) -> Arrays:

@@ -14,6 +14,8 @@ from timbrel.evaluation.sentences import Sentences, built_in_sentences, read_sen
 from timbrel.evaluation.takes import Take, score, transcribe
 from timbrel.evaluation.verdict import UNCLEAR_WORD_ERROR_RATE
 from timbrel.extras import require
+from timbrel.models.families.catalogue import read_family
+from timbrel.models.folder import find_model
 from timbrel.text.languages import canonical_language
 
 _SENTENCES = 6
@@ -66,7 +68,8 @@ def check(
     """Speak a few sentences and transcribe them."""
     check_threads(threads)
     require("jiwer", "data", "Checking a model")
-    known = timbrel.info(model).get("languages") or ["en"]
+    (family := read_family(find_model(model, weights=False))).check_says_words()
+    known = family.offer.languages
     usual = "en" if "en" in known and sentences is None else known[0]
     language = canonical_language(language) if language else usual
     if sentences is None and language != "en":

@@ -21,7 +21,8 @@ from timbrel.evaluation.speaker_encoder import load_speaker_encoder
 from timbrel.evaluation.trial import match_speakers, plan_trials
 from timbrel.evaluation.verdict import judge
 from timbrel.extras import require
-from timbrel.models.voice import find_base, read_voice
+from timbrel.models.families.catalogue import read_family
+from timbrel.models.folder import find_model
 from timbrel.nn.devices import choose_device
 from timbrel.text.languages import canonical_language
 
@@ -60,9 +61,9 @@ def evaluate(
     facts = timbrel.info(model)
     if facts["kind"] == "dataset":
         raise TimbrelError(f"{model} is a dataset. Name a model, and give this to --recordings.")
-    folder = Path(facts["path"])
-    tuned = read_voice(folder)
-    base = find_base(folder, tuned) if tuned else None
+    folder = find_model(model)
+    (family := read_family(folder)).check_says_words()
+    tuned, base = family.voice, family.base if family.voice else None
     spec, codebooks = choose_codec(base or folder, None)
     real = Recordings(recordings, dataset, tuned.held_out if tuned else (), built_in_sentences())
     pairs, notes = match_speakers(facts["voices"], tuned, voice, real)

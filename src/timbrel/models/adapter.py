@@ -1,10 +1,16 @@
-"""Low-rank adapters (LoRA), stored as peft stores them."""
+"""Low-rank adapters (LoRA), stored as peft stores them.
+
+`paths` are the names that a publisher's code has for our modules. Where it fuses several layers
+into one, they share their `lora_A`, and their `lora_B` are the rows of its one.
+"""
 
 import json
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,10 +18,12 @@ from torch.nn import functional
 from timbrel.errors import TimbrelError
 from timbrel.models.voice import ADAPTER_FILE, ADDED_FILE, Base
 from timbrel.nn.loading import read_tensors, write_tensors
+from timbrel.nn.names import Names
 from timbrel.storage import Settings, atomic, parse_settings
 
 ADAPTER_CONFIG_FILE = "adapter_config.json"
 PREFIX, DOWN, UP = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
+OUR_PATHS = Names({})
 
 
 class Lora(Settings):
@@ -41,20 +49,32 @@ class LoraLinear(nn.Module):
         return functional.linear(x, self.weight, self.bias) + change
 
 
-def add_lora(model: nn.Module, lora: Lora) -> None:
-    layers = {name: part for name, part in model.named_modules() if isinstance(part, nn.Linear)}
+def add_lora(model: nn.Module, lora: Lora, paths: Names = OUR_PATHS) -> None:
+    linear = {name: part for name, part in model.named_modules() if isinstance(part, nn.Linear)}
+    layers = dict.fromkeys(map(paths.published, linear))
     if not (chosen := [name for name in layers if re.fullmatch(lora.target_modules, name)]):
         kinds = dict.fromkeys(re.sub(r".*\.(?!\d)|\.\d+$", "", name) for name in layers)
         raise TimbrelError(f"The targets match no layer. Choose from: {', '.join(kinds)}.")
     for name in chosen:
-        model.set_submodule(name, LoraLinear(layers[name], lora))
+        parts = {ours: LoraLinear(linear[ours], lora) for ours in paths.ours(name)}
+        for ours, part in parts.items():
+            part.lora_A = next(iter(parts.values())).lora_A
+            model.set_submodule(ours, part)
 
 
-def save_tuned(trained: dict[str, Tensor], lora: Lora | None, base: Base, folder: Path) -> None:
+def save_tuned(
+    trained: dict[str, Tensor],
+    lora: Lora | None,
+    base: Base,
+    folder: Path,
+    paths: Names = OUR_PATHS,
+) -> None:
     """The adapter's tensors go into peft's files, and the tensors trained whole beside them."""
-    adapter = {PREFIX + name: t for name, t in trained.items() if name.endswith((DOWN, UP))}
+    downs = {paths.published(name): t for name, t in trained.items() if name.endswith(DOWN)}
+    ups = paths.to_published({name: t for name, t in trained.items() if name.endswith(UP)})
+    adapter = {PREFIX + name: tensor for name, tensor in (downs | ups).items()}
     with atomic(folder / ADDED_FILE) as partial:
-        write_tensors({n: t for n, t in trained.items() if PREFIX + n not in adapter}, partial)
+        write_tensors({n: t for n, t in trained.items() if not n.endswith((DOWN, UP))}, partial)
     if lora:
         with atomic(folder / ADAPTER_FILE) as partial:
             write_tensors(adapter, partial)
@@ -64,20 +84,34 @@ def save_tuned(trained: dict[str, Tensor], lora: Lora | None, base: Base, folder
             partial.write_text(json.dumps(config, indent=1) + "\n")
 
 
-def read_adapter(folder: Path) -> tuple[Lora, dict[str, Tensor]]:
+def read_adapter(folder: Path, paths: Names = OUR_PATHS) -> tuple[Lora, dict[str, Tensor]]:
+    """The tensors come under our names."""
     path = folder / ADAPTER_CONFIG_FILE
     try:
         stored: dict[str, Any] = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise TimbrelError(f"{path} cannot be read ({error}). Copy the voice again.") from None
     lora = parse_settings(Lora, {n: v for n, v in stored.items() if n in Lora.model_fields}, path)
-    return lora, {n.removeprefix(PREFIX): t for n, t in read_tensors(folder / ADAPTER_FILE).items()}
+    adapter = {n.removeprefix(PREFIX): t for n, t in read_tensors(folder / ADAPTER_FILE).items()}
+    downs = {ours: t for n, t in adapter.items() if n.endswith(DOWN) for ours in paths.ours(n)}
+    return lora, paths.to_ours(adapter) | downs
 
 
-def fold_in(tensors: dict[str, Tensor], folder: Path) -> None:
-    """Add the adapter in `folder` to the matrices that it adapts, in float32."""
-    lora, adapter = read_adapter(folder)
+def fold_in(
+    tensors: dict[str, Tensor],
+    folder: Path,
+    paths: Names = OUR_PATHS,
+    dtype: torch.dtype | None = None,
+    only: Container[str] | None = None,
+) -> None:
+    """Add the adapter in `folder` to the matrices that it adapts, or to `only` those named.
+
+    The sums are made in float32, and kept in `dtype` or else in that of each matrix.
+    """
+    lora, adapter = read_adapter(folder, paths)
     for layer in {name.removesuffix(DOWN).removesuffix(UP) for name in adapter}:
+        if only is not None and layer + ".weight" not in only:
+            continue
         try:
             weight, change = tensors[layer + ".weight"], adapter[layer + UP] @ adapter[layer + DOWN]
             merged = weight.float() + change.view(weight.shape) * (lora.lora_alpha / lora.r)
@@ -85,4 +119,4 @@ def fold_in(tensors: dict[str, Tensor], folder: Path) -> None:
             raise TimbrelError(
                 f"{folder / ADAPTER_FILE} does not fit its base at {layer}. Copy the voice again."
             ) from None
-        tensors[layer + ".weight"] = merged.to(weight.dtype)
+        tensors[layer + ".weight"] = merged.to(dtype or weight.dtype)

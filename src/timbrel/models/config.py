@@ -84,6 +84,11 @@ class ModelConfig(Architecture):
         """How many steps after it began a frame is whole."""
         return min(self.head.drawn_codebooks, self.codebooks - 1) * (self.head.kind == "delay")
 
+    @property
+    def draws(self) -> int:
+        """How many random numbers a step takes."""
+        return self.head.drawn_codebooks
+
 
 def _size(width: int, layers: int, head_width: int, head_layers: int, drawn: int) -> dict[str, Any]:
     backbone = {"width": width, "layers": layers, "heads": width // 64, "mlp_width": 3 * width}

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+SOUNDS = ("sound_event", "ambient_sound")  # directions that need no words to go with them
+DIRECTIONS = ("instruction", "quality", *SOUNDS)
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -41,3 +44,6 @@ class Delivery:
     traits: Mapping[str, float] = field(default_factory=dict)
     reference: Reference | None = None
     directions: Mapping[str, str] = field(default_factory=dict)  # `instruction` and the like
+    language_is_named: bool = True  # and not just the model's default
+    lead_in: Reference | None = None  # a clip that this piece goes on from
+    cast: tuple[Reference, ...] = ()  # of [S1], [S2] and so on, if a piece holds a dialogue

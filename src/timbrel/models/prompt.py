@@ -6,7 +6,6 @@ What to read next is therefore always near, and stretching the text sets the pac
 """
 
 import random
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from timbrel.errors import TimbrelError
 from timbrel.models.config import ModelConfig
 from timbrel.models.delay_pattern import apply_delay
 from timbrel.models.delivery import Delivery, Offer
+from timbrel.models.prompting import Prompts, Window
 from timbrel.models.rows import NO_CODE, Lesson, Rows
 from timbrel.models.tokens import Tokeniser
 from timbrel.text.alphabet import fit_to_alphabet
@@ -23,15 +23,6 @@ from timbrel.text.normalise import normalise
 
 PACE, PACE_STEP, PACE_RANGE = "pace", 1.25, (-2.0, 2.0)  # pace=1 is this many times as fast
 REFERENCE_FRAMES = 64  # the end of a clip that the model reads
-
-
-@dataclass(frozen=True)
-class Window:
-    """The frames of a clip that one lesson holds. Those before `first_scored` are only context."""
-
-    start: int
-    first_scored: int
-    end: int
 
 
 def offer_of(config: ModelConfig) -> Offer:
@@ -48,7 +39,7 @@ def offer_of(config: ModelConfig) -> Offer:
     )
 
 
-class PromptFormat:
+class PromptFormat(Prompts):
     def __init__(self, config: ModelConfig, lexicon: Lexicon | None) -> None:
         self.config, self.offer = config.prompt, offer_of(config)
         self.piece_characters = self.config.piece_characters
@@ -60,11 +51,12 @@ class PromptFormat:
         self._token_frames = np.array(self.config.token_frames, np.float32)
 
     def spoken(self, text: str, language: str) -> str:
-        """Written text as the model reads it. What it cannot read is an error."""
         return fit_to_alphabet(normalise(text, language), self.config.alphabet)
 
+    def piece_limit(self, text: str) -> int:
+        return self.piece_characters
+
     def natural_frames(self, text: str, delivery: Delivery) -> float:
-        """How long spoken `text` should take."""
         stretches, reference = self.config.voices, delivery.reference
         weights = self._voice_weights(delivery) or {next(iter(stretches)): 1.0}
         stretch = sum(stretches[name] * weight for name, weight in weights.items())
@@ -80,8 +72,7 @@ class PromptFormat:
             stretch /= PACE_STEP ** delivery.traits.get(PACE, 0.0)
         return self._frames_of(text, delivery) * stretch
 
-    def request(self, text: str, delivery: Delivery, frames: float) -> Rows:
-        """The rows that ask for spoken `text` to take `frames`."""
+    def request(self, text: str, delivery: Delivery, frames: float, timed: bool = False) -> Rows:
         ids = self._tokeniser.encode(text, delivery.language)
         return self._rows(ids, frames, delivery, np.full((1, self._drawn), NO_CODE), 0)
 
@@ -94,7 +85,6 @@ class PromptFormat:
         window: Window,
         rng: random.Random | None = None,
     ) -> Lesson:
-        """Teach that normalised `text` sounds like `codes` [F, K]. `rng` adds training noise."""
         ids = self._tokeniser.encode(text, delivery.language, self._corruption.spelled_words, rng)
         frames = float(len(codes))
         if rng:  # In synthesis the length is only an estimate, so the model must not count on it.

@@ -1,15 +1,26 @@
 """A tuned voice's folder: what it was taught, and which base it needs. No torch here."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from timbrel.errors import TimbrelError
-from timbrel.models.folder import MODEL_FILES, VOICE_FILE, download_model
+from timbrel.models.folder import (
+    MODEL_FILES,
+    TAUGHT_FILE,
+    VOICE_FILE,
+    download_model,
+    published_type,
+)
+from timbrel.nn.shards import PICKLE_FILE, sample_tensors, weight_files
 from timbrel.storage import Settings, read_settings
 
 BASE_COPY = "base"
 ADAPTER_FILE, ADDED_FILE = "adapter_model.safetensors", "added.safetensors"
+IDENTIFYING_FILES = ("config.json", "tokenizer.json", "tokenizer.model", TAUGHT_FILE, PICKLE_FILE)
 
 
 class Base(Settings):
@@ -28,16 +39,40 @@ class Voice(Settings):
     full: bool = False  # whether every weight was trained, so that there is no adapter
 
 
+class Taught(Settings):
+    """What a voice adds to a published model. A merged model keeps it beside its config."""
+
+    format: Literal["timbrel-taught/1"] = "timbrel-taught/1"
+    voices: list[str] = Field(default_factory=list)
+    aliases: dict[str, str] = Field(default_factory=dict)  # second names of voices
+    languages: list[str] = Field(default_factory=list)
+    codec: str | None = None  # a hub codec with its commit, unless the model brings its own
+    variant: str | None = None  # of its family, where only the base's name told that
+
+
+def read_taught(folder: Path) -> Taught | None:
+    path = folder / TAUGHT_FILE
+    return read_settings(Taught, path) if path.is_file() else None
+
+
 def read_voice(folder: Path) -> Voice | None:
     return read_settings(Voice, folder / VOICE_FILE) if (folder / VOICE_FILE).is_file() else None
 
 
 def digest_model(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in (folder / name for name in (*MODEL_FILES, ADAPTER_FILE, ADDED_FILE)):
+    """A published model's weights are too large to read at every load, and are only sampled."""
+    digest, tuned = hashlib.sha256(), [folder / ADAPTER_FILE, folder / ADDED_FILE]
+    whole, sampled = [*(folder / name for name in MODEL_FILES), *tuned], []
+    if (is_model := published_type(folder)) or (folder / TAUGHT_FILE).is_file():
+        weights = weight_files(folder, pickled=True) if is_model else tuned
+        sampled = [path for path in weights if path.name != PICKLE_FILE and path.is_file()]
+        whole = [folder / name for name in IDENTIFYING_FILES]
+    for path in whole:
         if path.is_file():
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
+    for path in sampled:
+        digest.update(json.dumps(sample_tensors(path), sort_keys=True).encode())
     return digest.hexdigest()
 
 

@@ -14,17 +14,17 @@ from torch import Tensor
 from timbrel.codecs.folder import CONFIG_FILE
 from timbrel.errors import TimbrelError
 from timbrel.models.delay_pattern import apply_delay, remove_delay
+from timbrel.models.families.moss_delay import CODEC, codec_of
 from timbrel.models.families.moss_prompt import (
-    TOKENIZER_FILE,
     Mode,
     MossConfig,
     MossPrompt,
     Turn,
     is_dialogue_model,
-    read_tokenizer,
 )
+from timbrel.models.families.plain_text import TOKENIZER_FILE, read_tokenizer
 from timbrel.moss.audio import AudioCoder, on_host
-from timbrel.moss.files import CODEC, codec_of, find_folder
+from timbrel.moss.files import find_folder
 from timbrel.moss.messages import (
     PLACEHOLDER,
     AssistantMessage,

@@ -1,5 +1,6 @@
 """Choosing a torch device and the precision that it is fast in."""
 
+import psutil
 import torch
 
 from timbrel.errors import TimbrelError
@@ -27,6 +28,22 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if has_bfloat16(device) else torch.float32
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes. On a CPU, swap counts."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return int(psutil.virtual_memory().available + psutil.swap_memory().free)
+
+
+def check_memory(needed: int, device: torch.device, model: object) -> None:
+    if needed > (free := free_memory(device)):
+        raise TimbrelError(
+            f"{model} needs at least {needed / 1e9:.1f} GB of memory on {device}, and "
+            f"{free / 1e9:.1f} GB is free. Close other programs, or choose another --device or "
+            "a smaller model, such as OpenMOSS-Team/MOSS-TTS-Nano."
+        )
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -1,28 +1,34 @@
 """Tensor files, and strict loading of weights."""
 
 from pathlib import Path
+from pickle import UnpicklingError
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from timbrel.errors import TimbrelError
 from timbrel.nn.names import Names
-from timbrel.nn.shards import weight_files
+from timbrel.nn.shards import PICKLE_FILE, weight_files
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """Memory-mapped in their stored dtype, so a tensor takes memory only once it is used."""
     try:
+        if path.name == PICKLE_FILE:  # `weights_only` builds tensors, and refuses to run anything
+            return dict(torch.load(path, "cpu", weights_only=True, mmap=True))
         return load_file(path)
-    except (SafetensorError, FileNotFoundError) as error:
+    except UnpicklingError:
+        raise TimbrelError(f"{path} holds more than tensors, so it is not safe to load.") from None
+    except (SafetensorError, OSError, RuntimeError) as error:
         raise TimbrelError(f"{path} cannot be read ({error}). Copy or download it again.") from None
 
 
-def read_checkpoint(folder: Path) -> dict[str, Tensor]:
+def read_checkpoint(folder: Path, pickled: bool = False) -> dict[str, Tensor]:
     """The tensors of a published folder, whether they are in one file or in shards."""
     tensors: dict[str, Tensor] = {}
-    for path in weight_files(folder):
+    for path in weight_files(folder, pickled):
         shard = read_tensors(path)
         if repeated := shard.keys() & tensors.keys():
             raise TimbrelError(f"{path} repeats the tensor {min(repeated)}. Download it again.")
@@ -30,10 +36,12 @@ def read_checkpoint(folder: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def write_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+def write_tensors(
+    tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None
+) -> None:
     path.touch()
     usual = path.stat().st_mode
-    save_file(tensors, path)
+    save_file(tensors, path, metadata)
     path.chmod(usual)  # safetensors leaves its files readable by their owner alone
 
 

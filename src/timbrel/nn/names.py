@@ -7,13 +7,16 @@ Several names of ours share the rows of one fused tensor equally; none means tha
     Names({"h.#.ln_1": "layers.#.mixer_norm", "h.#.qkv": ("q.#", "k.#", "v.#"), "stray": ()})
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from timbrel.errors import TimbrelError
+
+if TYPE_CHECKING:  # a family reads its table without torch
+    from torch import Tensor
 
 Table = Mapping[str, str | tuple[str, ...]]
 
@@ -74,6 +77,8 @@ class Names:
 
     def to_published(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Ignored tensors are not among them; carry those over from the published file."""
+        import torch
+
         renamed = {}
         for name in dict.fromkeys(map(self.published, tensors)):
             parts = [tensors[ours] for ours in self.ours(name)]

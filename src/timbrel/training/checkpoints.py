@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from timbrel.errors import TimbrelError
 from timbrel.locking import claim
 from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
-from timbrel.models.folder import read_config
+from timbrel.models.folder import TAUGHT_FILE, read_config
+from timbrel.models.voice import Taught
 from timbrel.models.weights import save_weights
 from timbrel.nn.loading import read_tensors, write_tensors
 from timbrel.nn.ranks import Ranks
@@ -97,12 +98,13 @@ class RunFolder:
         """That of the checkpoints, if there are any."""
         return read_config(self.folder) if self._last() else None
 
-    def describe_model(self, config: ModelConfig, lexicon: Lexicon | None) -> None:
+    def describe_model(self, config: ModelConfig | Taught, lexicon: Lexicon | None) -> None:
         with self._writing():
             if self._ranks.leads:
                 if lexicon:
                     lexicon.save(self.folder)
-                write_settings(config, self.folder / CONFIG_FILE)
+                name = TAUGHT_FILE if isinstance(config, Taught) else CONFIG_FILE
+                write_settings(config, self.folder / name)
 
     def publish(self, model: nn.Module, step: int) -> None:
         """Make these the weights that the folder speaks with."""
@@ -189,17 +191,24 @@ def cannot_write(folder: Path, error: Exception) -> TimbrelError:
     )
 
 
+def _stored_names(model: nn.Module) -> dict[Tensor, str]:
+    """Each tensor's first name. Unlike `named_parameters`, this has FSDP put its shards back."""
+    names: dict[Tensor, str] = {}
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        names.setdefault(tensor, name)
+    return names
+
+
 def _trained_weights(model: nn.Module) -> dict[str, Tensor]:
-    return {
-        name: whole(p.detach()).cpu() for name, p in model.named_parameters() if p.requires_grad
-    }
+    names = _stored_names(model)
+    return {name: whole(p.detach()).cpu() for p, name in names.items() if p.requires_grad}
 
 
 def _owners(
     model: nn.Module, optimisers: list[torch.optim.Optimizer]
 ) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:
     """Each trained parameter with its stored name and its optimiser."""
-    names = {tensor: name for name, tensor in model.state_dict(keep_vars=True).items()}
+    names = _stored_names(model)
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             for parameter in group["params"]:

@@ -4,7 +4,7 @@ import math
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -13,6 +13,7 @@ from timbrel.models.config import SIZES, Architecture
 from timbrel.storage import Settings, parse_settings
 
 ATTENTION_VARIABLE = "TIMBREL_ATTENTION"
+Beta = Annotated[float, Field(ge=0, lt=1)]
 FEWEST_DEFAULT_STEPS = 200
 
 
@@ -23,22 +24,34 @@ class Schedule(Settings):
     epochs: PositiveFloat = 12.0
     seed: int = Field(0, ge=0, lt=2**63)
     batch_frames: PositiveInt = 3200  # per update, over all ranks
+    batch_clips: PositiveInt | None = None  # in place of `batch_frames`
     learning_rate: PositiveFloat = 3e-3
     decay_share: float = Field(0.6, ge=0, le=1)
+    warm_up: float | None = Field(None, ge=0)  # steps, or below 1 a share of them
+    decay: Literal["late", "linear", "cosine"] = "late"  # only `late` holds the peak for a while
+    optimiser: Literal["muon", "adamw"] = "muon"  # for the hidden matrices
+    betas: tuple[Beta, Beta] = (0.9, 0.98)
     weight_decay: float = Field(0.1, ge=0)
     max_gradient_norm: PositiveFloat = 2.0
     validation_share: float = Field(0.02, ge=0, le=0.5)
-    window_frames: PositiveInt = 500  # a longer clip is cut into windows
+    window_frames: PositiveInt | None = 500  # a longer clip is cut into windows
     window_overlap: NonNegativeInt = 25
     shortest_tail: NonNegativeInt = 25
 
     @model_validator(mode="after")
     def _check_windows(self) -> Self:
-        if self.window_overlap + self.shortest_tail >= min(self.window_frames, self.batch_frames):
+        if self.window_frames and self.window_overlap + self.shortest_tail >= min(
+            self.window_frames, self.batch_frames
+        ):
             raise ValueError(
                 "window_overlap + shortest_tail must be below window_frames and batch_frames"
             )
         return self
+
+    def count_steps(self, frames: int, clips: int) -> int:
+        if self.batch_clips:
+            return self.steps or math.ceil(self.epochs * math.ceil(clips / self.batch_clips))
+        return self.steps or self.default_steps(frames)
 
     def default_steps(self, frames: int) -> int:
         return max(FEWEST_DEFAULT_STEPS, math.ceil(self.epochs * frames / self.batch_frames))

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from timbrel.codecs.catalogue import find_codec, same_codec
 from timbrel.data.dataset import Dataset, Example
 from timbrel.engine.options import read_weights
 from timbrel.errors import TimbrelError
+from timbrel.models.family import Config
 from timbrel.text.normalise import normalise
 
 
@@ -21,6 +23,16 @@ class HoldOut:
     fewest_clips: int = 0
     most_clips: int = 200
     fewest_sentences: int = 50  # a smaller corpus can only be learnt by heart, and is not split
+
+
+def holds_codes_of(dataset: Dataset, codec: str, revision: str) -> bool:
+    """Names differ between copies of a codec, and revisions between the hub's and a copy."""
+    info = dataset.info
+    if info.codec_revision == revision:
+        return True
+    ours, theirs = find_codec(info.codec), find_codec(codec)
+    unchanged = (ours.revision, theirs.revision) == (info.codec_revision, revision)
+    return unchanged and same_codec(ours, theirs)
 
 
 class Corpus:
@@ -34,10 +46,7 @@ class Corpus:
         self.datasets = [Dataset(folder) for folder in folders]
         first = self.datasets[0]
         for other in self.datasets:
-            if (other.info.codec, other.info.codec_revision) != (
-                first.info.codec,
-                first.info.codec_revision,
-            ):
+            if not holds_codes_of(other, first.info.codec, first.info.codec_revision):
                 raise TimbrelError(
                     f"{first.folder} and {other.folder} hold codes of different codecs. "
                     "Prepare both with one."
@@ -76,6 +85,16 @@ class Corpus:
         """The clip as it is stored."""
         which = int(np.searchsorted(self._starts, number, side="right")) - 1
         return self.datasets[which][number - self._starts[which]]
+
+    def check_suits(self, config: Config) -> None:
+        drawn = config.head.drawn_codebooks
+        if self.codebooks < drawn or not holds_codes_of(
+            self.datasets[0], config.codec, config.codec_revision
+        ):
+            raise TimbrelError(
+                f"The model needs at least {drawn} codebooks of {config.codec}, and the data has "
+                f"{self.codebooks} of {self.codec}. Prepare it again with --model."
+            )
 
     def names(self, kind: str) -> list[str]:
         """All `speakers`, `languages`, `emotions` or `traits`, in order of first appearance."""

@@ -13,11 +13,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.parallel import DistributedDataParallel
 
 from timbrel.errors import TimbrelError
+from timbrel.models.network import Batch, Network
 from timbrel.models.rows import Lesson
-from timbrel.models.speech_model import Batch, SpeechModel
 from timbrel.nn.attention import use_plain_attention
 from timbrel.nn.devices import fast_dtype, is_out_of_memory
 from timbrel.nn.ranks import Ranks
+from timbrel.nn.transformer import Transformer
 from timbrel.training.config import Machine
 from timbrel.training.packing import pack
 
@@ -34,7 +35,7 @@ STEPS_THAT_REPAY_COMPILING = 1000
 
 class Learner:
     def __init__(
-        self, model: SpeechModel, machine: Machine, ranks: Ranks, steps: int, filler: Lesson
+        self, model: Network, machine: Machine, ranks: Ranks, steps: int, filler: Lesson
     ) -> None:
         """`filler` is any short lesson. It runs with no weight where a rank must keep in step."""
         self.model, self.ranks = model.to(ranks.device), ranks
@@ -48,7 +49,9 @@ class Learner:
                 f"Choose from: auto, {', '.join(DEVICE_KERNELS[ranks.device.type])}."
             )
         self._kernel = KERNELS.get(machine.attention)
-        model.backbone.recompute_layers = machine.checkpoint_activations
+        for module in model.modules():
+            if isinstance(module, Transformer):
+                module.recompute_layers = machine.checkpoint_activations
         self._replicas = None
         if self.sharded:
             mesh = init_device_mesh(ranks.device.type, (ranks.count,))
@@ -118,7 +121,7 @@ class Learner:
             (losses["loss"] * 0.0).backward()
 
 
-def _compile(model: SpeechModel) -> Callable[[Batch], dict[str, Tensor]]:
+def _compile(model: Network) -> Callable[[Batch], dict[str, Tensor]]:
     """One graph for every batch: only the axes that count lines, rows and targets are symbolic."""
     compiled = torch.compile(model)
 

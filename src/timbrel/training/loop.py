@@ -39,9 +39,7 @@ class Loop:
     on_published: Callable[[int], None]  # called with the step, once the folder has new weights
 
     def __post_init__(self) -> None:
-        self._optimisers = make_optimisers(
-            self.learner.model, self.recipe.weight_decay, self.learner.dtype
-        )
+        self._optimisers = make_optimisers(self.learner.model, self.recipe, self.learner.dtype)
         tenth = min(MOST_STEPS_BETWEEN_VALIDATIONS, max(1, self.steps // 10))
         self._validate_every = self.machine.validate_every or tenth
         self._saved_at = time.monotonic()
@@ -99,9 +97,7 @@ class Loop:
 
     def _update(self, items: Items) -> bool:
         before = self.progress
-        rate = self.recipe.learning_rate * learning_rate_share(
-            before.step, self.steps, self.recipe.decay_share
-        )
+        rate = self.recipe.learning_rate * learning_rate_share(before.step, self.steps, self.recipe)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate

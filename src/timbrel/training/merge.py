@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
 from timbrel.codecs.catalogue import load_codec
@@ -12,10 +13,16 @@ from timbrel.errors import TimbrelError
 from timbrel.models.adapter import add_lora, read_adapter
 from timbrel.models.config import CONFIG_FILE, ModelConfig
 from timbrel.models.delivery import Delivery
-from timbrel.models.folder import find_model, read_config, read_lexicon
-from timbrel.models.prompt import PromptFormat, Window
+from timbrel.models.families.catalogue import read_family
+from timbrel.models.families.published import PublishedFamily
+from timbrel.models.families.published_weights import load_network, write_merged
+from timbrel.models.family import Family
+from timbrel.models.folder import TAUGHT_FILE, find_model, read_config, read_lexicon
+from timbrel.models.network import Network
+from timbrel.models.prompt import PromptFormat
+from timbrel.models.prompting import Prompts, Window
 from timbrel.models.speech_model import SpeechModel
-from timbrel.models.voice import find_base, read_voice
+from timbrel.models.voice import read_voice
 from timbrel.models.weights import (
     CONTROLS,
     build_model,
@@ -32,41 +39,68 @@ from timbrel.training.validation import forced_logits
 from timbrel.training.voice_folder import NOTICES
 
 TOLERANCE = 1e-3  # of the logits' spread
+ROUNDED_TOLERANCE = 0.15  # in 16 bits, where rounding alone moves them by a few hundredths
 PROBE_FRAMES = 24
 
 
 def merge(voice: str | Path, output: str | Path) -> Path:
     """Write the tuned `voice` as a model in the new folder `output`, if it computes the same."""
-    folder, output = find_model(voice), Path(output).expanduser()
-    if not (tuned := read_voice(folder)):
-        raise TimbrelError(f"{folder} is a whole model already. Name a folder that `tune` wrote.")
+    family, output = read_family(find_model(voice)), Path(output).expanduser()
+    if not family.voice:
+        raise TimbrelError(
+            f"{family.folder} is a whole model already. Name a folder that `tune` wrote."
+        )
     if output.is_file() or any(output.glob("*")):
         raise TimbrelError(f"{output} exists. Give a new or empty folder to -o.")
-    base, config = find_base(folder, tuned), read_config(folder)
+    try:
+        with atomic(output.resolve()) as partial:
+            gap, tolerance = (
+                _merge_published(family, partial)
+                if isinstance(family, PublishedFamily)
+                else _merge_own(family, partial)
+            )
+            if not gap <= tolerance:
+                raise TimbrelError(
+                    f"Merged, {family.folder} would not give the same output (its logits differ by "
+                    f"{gap:.2g} of their spread), so nothing was written. Use the voice as it is."
+                )
+    except (OSError, SafetensorError) as error:
+        raise TimbrelError(f"Cannot write {output} ({error}). Check its free space.") from None
+    return output
+
+
+def _merge_own(voice: Family, output: Path) -> tuple[float, float]:
+    """Write the model. Returns how far its logits are from the voice's, and how far they may be."""
+    assert voice.voice
+    folder, base, config = voice.folder, voice.base, read_config(voice.folder)
     codebooks, lexicon = load_codec(config.codec).codebooks, read_lexicon(base, config)
     # The base's voices are only right without the adapter, so they stay behind.
-    voices = {name: config.prompt.voices[name] for name in tuned.speakers}
+    voices = {name: config.prompt.voices[name] for name in voice.voice.speakers}
     alone = config.model_copy(
         update={"prompt": config.prompt.model_copy(update={"voices": voices})}
     )
     tensors = read_weights(folder)
     tensors[CONTROLS] = carry_controls(tensors[CONTROLS], config.prompt, alone.prompt)
-    try:
-        with atomic(output.resolve()) as partial:
-            save_weights(tensors, partial)
-            write_settings(alone, partial / CONFIG_FILE)
-            for path in (p for pattern in (LEXICON_FILE, *NOTICES) for p in base.glob(pattern)):
-                shutil.copyfile(path, partial / path.name.replace("README", "BASE_README"))
-            wanted = probe_logits(load_unmerged(folder, config, codebooks), lexicon)
-            got = probe_logits(load_model(partial, alone, codebooks), lexicon)
-            if not (gap := ((got - wanted).abs().max() / wanted.std()).item()) <= TOLERANCE:
-                raise TimbrelError(
-                    f"Merged, {folder} would not give the same output (its logits differ by "
-                    f"{gap:.2g} of their spread), so nothing was written. Use the voice as it is."
-                )
-    except OSError as error:
-        raise TimbrelError(f"Cannot write {output} ({error}). Check its free space.") from None
-    return output
+    save_weights(tensors, output)
+    write_settings(alone, output / CONFIG_FILE)
+    for path in (p for pattern in (LEXICON_FILE, *NOTICES) for p in base.glob(pattern)):
+        shutil.copyfile(path, output / path.name.replace("README", "BASE_README"))
+    wanted = probe_logits(load_unmerged(folder, config, codebooks), lexicon)
+    got = probe_logits(load_model(output, alone, codebooks), lexicon)
+    return ((got - wanted).abs().max() / wanted.std()).item(), TOLERANCE
+
+
+def _merge_published(voice: PublishedFamily, output: Path) -> tuple[float, float]:
+    """As `_merge_own`. The two networks are in memory one at a time."""
+    write_merged(voice, output)
+    write_settings(voice.taught, output / TAUGHT_FILE)
+    prompts, text, size = voice.prompts(), "One, two, three.", voice.codebook_size
+    wanted, got = (
+        _probe(load_network(family, folded=False), prompts, text, voice.codebooks, size)
+        for family in (voice, type(voice)(output))
+    )
+    gap = (got.float() - wanted.float()).std() / wanted.float().std()
+    return gap.item(), TOLERANCE if wanted.dtype == torch.float32 else ROUNDED_TOLERANCE
 
 
 def load_unmerged(folder: Path, config: ModelConfig, codebooks: Tensor) -> SpeechModel:
@@ -81,12 +115,16 @@ def load_unmerged(folder: Path, config: ModelConfig, codebooks: Tensor) -> Speec
 
 
 def probe_logits(model: SpeechModel, lexicon: Lexicon | None) -> Tensor:
-    """The logits of one made-up clip in the default voice."""
-    config, rng = model.config, np.random.default_rng(0)
+    config, size = model.config, model.head.codebook_size
     prompts = PromptFormat(config, lexicon)
-    codes = rng.integers(model.head.codebook_size, size=(PROBE_FRAMES, config.codebooks))
+    return _probe(model, prompts, config.prompt.alphabet[-40:], config.codebooks, size)
+
+
+def _probe(model: Network, prompts: Prompts, text: str, codebooks: int, size: int) -> Tensor:
+    """The logits of one made-up clip in the default voice."""
+    rng = np.random.default_rng(0)
+    codes = rng.integers(size, size=(PROBE_FRAMES, codebooks))
     delivery = Delivery({prompts.offer.voices[0]: 1.0}, prompts.offer.languages[0])
-    window = Window(0, 0, PROBE_FRAMES)
-    lesson = prompts.lesson("probe", config.prompt.alphabet[-40:], delivery, codes, window)
+    lesson = prompts.lesson("probe", text, delivery, codes, Window(0, 0, PROBE_FRAMES))
     with torch.no_grad():
-        return forced_logits(model, pack([lesson], 1024, rng)[0][0])
+        return forced_logits(model, pack([lesson], 0, rng)[0][0])

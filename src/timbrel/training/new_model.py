@@ -70,13 +70,6 @@ def extend_model(
     aliases: dict[str, str],
 ) -> ModelConfig:
     """`base` with the corpus's `voices` and languages as its defaults, and its other controls."""
-    if (corpus.codec, corpus.codec_revision) != (base.codec, base.codec_revision) or (
-        corpus.codebooks < base.head.drawn_codebooks
-    ):
-        raise TimbrelError(
-            f"The model needs at least {base.head.drawn_codebooks} codebooks of {base.codec}, and "
-            f"the data has {corpus.codebooks} of {corpus.codec}. Prepare it again with --model."
-        )
     old = base.prompt
     tokeniser = Tokeniser(old.phonemes, lexicon, old.lexicon_language)
     taken: Counter[str] = Counter()

@@ -1,11 +1,14 @@
 """Muon for the hidden matrices and AdamW for the rest, under one schedule."""
 
+import math
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from timbrel.training.config import Schedule
 from timbrel.training.sharding import shard_like, whole
 
 MOMENTUM = 0.95
@@ -61,16 +64,29 @@ def _wide(matrix: Tensor) -> Tensor:
 
 
 def make_optimisers(
-    model: nn.Module, weight_decay: float, dtype: torch.dtype
+    model: nn.Module, recipe: Schedule, dtype: torch.dtype
 ) -> list[torch.optim.Optimizer]:
+    """Weight decay acts on Muon's matrices or, without Muon, on all matrices."""
     trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    adam = partial(torch.optim.AdamW, lr=0.0, betas=recipe.betas, weight_decay=0.0, fused=True)
+    if recipe.optimiser == "adamw":
+        matrices = [p for p in trained.values() if p.dim() > 1]
+        vectors = [p for p in trained.values() if p.dim() <= 1]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": recipe.weight_decay},
+            {"params": vectors},
+        ]
+        return [adam([group for group in groups if group["params"]])]
     hidden = [p for name, p in trained.items() if name.endswith("_proj.weight")]
-    others = [p for name, p in trained.items() if not name.endswith("_proj.weight")]
-    adam = torch.optim.AdamW(others, lr=0.0, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
-    return [Muon(hidden, weight_decay, dtype), adam] if hidden else [adam]
+    others = adam([p for name, p in trained.items() if not name.endswith("_proj.weight")])
+    return [Muon(hidden, recipe.weight_decay, dtype), others] if hidden else [others]
 
 
-def learning_rate_share(step: int, steps: int, decay_share: float) -> float:
-    """Warm up, hold, then fall in a straight line over the last `decay_share` of the run."""
-    warm_up = min(100, max(1, steps // 20))
-    return min(1.0, (step + 1) / warm_up, (steps - step) / max(1.0, decay_share * steps))
+def learning_rate_share(step: int, steps: int, recipe: Schedule) -> float:
+    """Warm up, and fall to 0: in a straight line over the last `decay_share`, or all the way."""
+    warm_up = min(100, steps // 20) if recipe.warm_up is None else recipe.warm_up
+    warm_up = max(1, math.ceil(warm_up * steps if warm_up < 1 else warm_up))
+    falling = recipe.decay_share * steps if recipe.decay == "late" else steps - warm_up
+    left = min(1.0, (steps - step) / max(1.0, falling))
+    fall = (1 - math.cos(math.pi * left)) / 2 if recipe.decay == "cosine" else left
+    return min((step + 1) / warm_up, fall)

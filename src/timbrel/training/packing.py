@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from timbrel.models.network import Batch
 from timbrel.models.rows import NO_CODE, Lesson
-from timbrel.models.speech_model import Batch
 
 # Attention costs the square of a line's length, so lines are no longer than their lessons need.
 SHORTEST_LINE, LINE_STEP = 224, 32

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from timbrel.models.prompt import PromptFormat
-from timbrel.models.speech_model import SpeechModel
+from timbrel.models.network import Network
+from timbrel.models.prompting import Prompts
 from timbrel.nn.ranks import Ranks
 from timbrel.training.checkpoints import Progress, RunFolder
 from timbrel.training.config import Machine, Schedule
@@ -22,8 +22,8 @@ from timbrel.training.validation import check_text_is_wired
 
 @dataclass(frozen=True)
 class Pupil:
-    model: SpeechModel
-    prompts: PromptFormat
+    model: Network
+    prompts: Prompts
     on_published: Callable[[int, Report], None] = lambda step, report: None
     starts_trained: bool = False  # so that its first weights are worth a score
 
@@ -38,7 +38,7 @@ def run(
 ) -> Progress:
     """Train the model that `enrol` builds, from the folder's last checkpoint if it has one."""
     frames = int(corpus.frames[corpus.training].sum())
-    steps = schedule.steps or schedule.default_steps(frames)
+    steps = schedule.count_steps(frames, len(corpus.training))
     progress = folder.last_progress()
     with (
         _training_mode(ranks.device),
@@ -50,7 +50,8 @@ def run(
         folder.clear_leftovers()
         pupil = enrol()
         model, sampler = pupil.model.to(ranks.device), Sampler(corpus, pupil.prompts, schedule)
-        check_text_is_wired(model, sampler.lessons(sampler.epoch(0)[0]))
+        if model.marks_text:
+            check_text_is_wired(model, sampler.lessons(sampler.epoch(0)[0]))
         shortest = sampler.training[[(sampler.training[:, 3] - sampler.training[:, 1]).argmin()]]
         learner = Learner(model, machine, ranks, steps, filler=sampler.lessons(shortest)[0])
         parameters = sum(p.numel() for p in model.parameters() if p.requires_grad)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from timbrel.models.delivery import Delivery, Reference
-from timbrel.models.prompt import REFERENCE_FRAMES, PromptFormat, Window
+from timbrel.models.prompt import REFERENCE_FRAMES
+from timbrel.models.prompting import Prompts, Window
 from timbrel.models.rows import Lesson
 from timbrel.training.config import Schedule
 from timbrel.training.corpus import Corpus
@@ -30,7 +31,7 @@ def cut_windows(frames: int, longest: int, overlap: int, shortest_tail: int) -> 
 
 
 class Sampler:
-    def __init__(self, corpus: Corpus, prompts: PromptFormat, recipe: Schedule) -> None:
+    def __init__(self, corpus: Corpus, prompts: Prompts, recipe: Schedule) -> None:
         self._corpus, self._prompts, self._recipe = corpus, prompts, recipe
         self.training, self.validation = (
             self._items(corpus.training),
@@ -39,7 +40,8 @@ class Sampler:
 
     def _items(self, clips: NDArray[np.intp]) -> Items:
         recipe, frames = self._recipe, self._corpus.frames[clips]
-        longest = min(recipe.window_frames, recipe.batch_frames)
+        window = recipe.window_frames
+        longest = min(window, recipe.batch_frames) if window else int(frames.max(initial=0))
         entire = np.stack([clips, 0 * clips, 0 * clips, frames], axis=1)[frames <= longest]
         cut = [
             (clip, window.start, window.first_scored, window.end)
@@ -53,6 +55,8 @@ class Sampler:
     def epoch(self, number: int) -> list[Items]:
         """The epoch's batches, of about equal size and on average within the frame budget."""
         items = np.random.default_rng([self._recipe.seed, number]).permutation(self.training)
+        if clips := self._recipe.batch_clips:
+            return np.split(items, range(clips, len(items), clips))
         reached = np.cumsum(items[:, 3] - items[:, 2])
         count = -(-reached[-1] // self._recipe.batch_frames)
         batch_of = (reached - 1) * count // reached[-1]
@@ -63,6 +67,9 @@ class Sampler:
         lessons = []
         for clip, *window in items.tolist():
             example = self._corpus[clip]
+            text = example.text
+            if self._prompts.reads_raw_text:
+                text = self._prompts.spoken(self._corpus.example(clip).text, example.language)
             delivery = Delivery(
                 self._corpus.voices[example.speaker],
                 example.language,
@@ -75,7 +82,7 @@ class Sampler:
                 delivery = self._with_reference(delivery, clip, rng)
             lessons.append(
                 self._prompts.lesson(
-                    example.id, example.text, delivery, example.codes, Window(*window), rng
+                    example.id, text, delivery, example.codes, Window(*window), rng
                 )
             )
         return lessons

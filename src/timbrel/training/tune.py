@@ -9,24 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from timbrel.codecs.catalogue import load_codec
 from timbrel.data.dataset import INFO_FILE, Dataset
 from timbrel.data.prepare import PATIENCE, prepare
 from timbrel.errors import TimbrelError, check_threads
 from timbrel.extras import require
-from timbrel.models.adapter import add_lora
-from timbrel.models.config import ModelConfig
-from timbrel.models.folder import find_model, read_config, read_lexicon
-from timbrel.models.prompt import PromptFormat, offer_of
-from timbrel.models.speech_model import SpeechModel
-from timbrel.models.voice import Voice, read_voice
-from timbrel.models.weights import CONTROLS, build_model, carry_controls, read_weights
+from timbrel.models.families.catalogue import read_family
+from timbrel.models.family import Family
+from timbrel.models.folder import find_model
+from timbrel.models.voice import Voice
 from timbrel.nn.ranks import join_ranks
 from timbrel.training.checkpoints import check_is_free
 from timbrel.training.corpus import Corpus, HoldOut
-from timbrel.training.new_model import extend_model
-from timbrel.training.run import Pupil, run
-from timbrel.training.tune_config import TuneIdentity, TuneRecipe, read_tuning_config
+from timbrel.training.enrolment import enrol
+from timbrel.training.run import run
+from timbrel.training.tune_config import TuneIdentity, read_tuning_config
 from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, name_base
 
 if TYPE_CHECKING:
@@ -80,14 +76,14 @@ def tune(
         {key: value for key in keys if (value := settings.pop(key, None))}
         for keys in (PREPARE_OPTIONS, EVALUATE_OPTIONS)
     )
-    recipe, machine = read_tuning_config(Path(config) if config else None, settings)
-    output, base = Path(output).expanduser(), find_model(model)
-    base_config, lora = read_config(base), recipe.lora
-    if read_voice(base):
+    output, family = Path(output).expanduser(), read_family(find_model(model))
+    recipe, machine = read_tuning_config(Path(config) if config else None, settings, family)
+    base, lora = family.folder, recipe.lora(family.lora_scope)
+    if family.voice:
         raise TimbrelError(f"{model} is a tuned voice. Tune its base, or `timbrel merge` it first.")
     if name is not None:
-        _check_names([name], base_config)
-    if evaluate:
+        _check_names([name], family)
+    if evaluate := evaluate and family.says_words:
         require("transformers", "data", "The report at the end of tuning")
     check_is_free(output, VoiceFolder.made_before_the_run)
     if threads:
@@ -100,7 +96,7 @@ def tune(
         elif preparing:
             raise TimbrelError(f"{source} is already prepared, so it takes no {min(preparing)}.")
         speakers, aliases = _name_speakers(Dataset(dataset), name)
-        _check_names(list(speakers), base_config)
+        _check_names(list(speakers), family)
         hold_out = HoldOut(recipe.validation_share, 4, 30, fewest_sentences=8)
         corpus = Corpus([dataset], hold_out, {own: given for given, own in speakers.items()})
         voice = Voice(
@@ -110,13 +106,12 @@ def tune(
             held_out=corpus.held_out,
             full=recipe.full,
         )
-        folder = VoiceFolder(output, ranks, voice, lora)
+        folder = VoiceFolder(output, ranks, voice, lora, family.paths)
         digests = [corpus.datasets[0].info.digest]
         identity = TuneIdentity(recipe=recipe, datasets=digests, base=voice.base.digest, name=name)
-        lexicon = read_lexicon(base, base_config)
-        extended = extend_model(base_config, corpus, lexicon, list(speakers), aliases)
-        network = _tunable(base, base_config, extended, recipe)
-        pupil = Pupil(network, PromptFormat(extended, lexicon), starts_trained=True)
+        pupil, extended = enrol(
+            family, corpus, list(speakers), aliases, recipe, machine, ranks.device
+        )
         with folder.claimed(identity):
             folder.keep_base(base)
             folder.describe_model(extended, None)
@@ -153,25 +148,9 @@ def _name_speakers(dataset: Dataset, name: str | None) -> tuple[dict[str, str], 
     return {speaker: speaker for speaker in ordered}, {name: ordered[0]}
 
 
-def _check_names(names: list[str], base: ModelConfig) -> None:
+def _check_names(names: list[str], base: Family) -> None:
     for name in names:
         if not NAME.fullmatch(name):
             raise TimbrelError(f"{name!r} cannot name a voice. Use letters, digits, _ and -.")
-        if name in offer_of(base).voices:
+        if name in base.offer.voices:
             raise TimbrelError(f"The model already has a voice {name!r}. Choose another name.")
-
-
-def _tunable(base: Path, old: ModelConfig, new: ModelConfig, recipe: TuneRecipe) -> SpeechModel:
-    """The base with room for the new controls, and only what tuning may change left unfrozen."""
-    tensors = read_weights(base)
-    tensors[CONTROLS] = carry_controls(tensors[CONTROLS], old.prompt, new.prompt)
-    network = build_model(tensors, new, load_codec(new.codec).codebooks, base)
-    if lora := recipe.lora:
-        network.requires_grad_(False)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(recipe.seed)
-            add_lora(network, lora)
-        network.embedder.learn_only(
-            {*new.prompt.alphabet.encode()} - {*old.prompt.alphabet.encode()}
-        )
-    return network

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from timbrel.errors import TimbrelError
 from timbrel.models.adapter import Lora
+from timbrel.models.family import Family
 from timbrel.storage import Settings
 from timbrel.training.config import Machine, Schedule, read_options, split_settings
 
@@ -37,12 +38,12 @@ class TuneRecipe(Schedule):
             return math.ceil(wanted)
         return math.ceil(max(FEWEST_STEPS, min(wanted, math.sqrt(wanted * ENOUGH_STEPS))))
 
-    @property
-    def lora(self) -> Lora | None:
+    def lora(self, scope: str) -> Lora | None:
+        """`scope` matches the start of the paths in which a layer's bare name counts."""
         pattern = self.targets
         if isinstance(pattern, list) or re.fullmatch(r"[\w, ]+", pattern):
             names = pattern if isinstance(pattern, list) else pattern.replace(",", " ").split()
-            pattern = rf"(backbone|head)\.(.*\.)?({'|'.join(map(re.escape, names))})(\.\d+)?"
+            pattern = rf"{scope}\.(.*\.)?({'|'.join(map(re.escape, names))})(\.\d+)?"
         try:
             re.compile(pattern)
         except re.error as error:
@@ -62,8 +63,11 @@ class TuneIdentity(Settings):
     name: str | None
 
 
-def read_tuning_config(file: Path | None, options: dict[str, Any]) -> tuple[TuneRecipe, Machine]:
+def read_tuning_config(
+    file: Path | None, options: dict[str, Any], family: Family
+) -> tuple[TuneRecipe, Machine]:
     values = {"keep_checkpoints": 1} | read_options(file, options)
+    values = family.tuning(values) | values
     if values.get("full"):
         values.setdefault("learning_rate", FULL_LEARNING_RATE)
     return split_settings(TuneRecipe, values, file or "Tuning settings")

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from timbrel.errors import TimbrelError
-from timbrel.models.rows import BARRED, Lesson
-from timbrel.models.speech_model import Batch, SpeechModel
-from timbrel.nn.state import State
+from timbrel.models.network import Batch, Network
+from timbrel.models.rows import Lesson
 from timbrel.training.learner import Learner
 from timbrel.training.packing import pack
 
@@ -23,21 +22,13 @@ def with_other_text(batch: Batch) -> Batch:
     return batch._replace(ids=ids)
 
 
-def forced_logits(model: SpeechModel, batch: Batch) -> Tensor:
-    """The logits that the head's sampling meets when it is made to draw the batch's targets."""
-    seen = []
-
-    def record(codebook: int, scores: Tensor) -> Tensor:
-        seen.append(scores)
-        return batch.frames[:, codebook].clamp(min=0)
-
-    barred = torch.full_like(batch.scored, BARRED)
-    model.head.sample(model.read(batch)[batch.scored], record, barred, State())
-    return torch.cat(seen)
+def forced_logits(model: Network, batch: Batch) -> Tensor:
+    """The logits that the head meets when it is made to draw the batch's targets."""
+    return model.head.forced_logits(model.read(batch)[batch.scored], batch.frames)
 
 
 @torch.no_grad()
-def check_text_is_wired(model: SpeechModel, lessons: list[Lesson]) -> None:
+def check_text_is_wired(model: Network, lessons: list[Lesson]) -> None:
     """Other text must move the scored logits far more than running the same text again does."""
     model.eval()
     batch = pack(lessons, 1024, np.random.default_rng(0))[0][0].to(next(model.parameters()).device)
@@ -69,13 +60,14 @@ def validate(learner: Learner, lessons: list[Lesson]) -> dict[str, float]:
     )
     for losses in learner.run(pieces, None):
         own.update({name: value.item() for name, value in losses.items()})
-    for losses in learner.run([with_other_text(batch) for batch in pieces], None):
-        own.update({"text_gain": losses["semantic"].item()})
+    if learner.model.marks_text:
+        own["text_gain"] -= own["semantic"]
+        for losses in learner.run([with_other_text(batch) for batch in pieces], None):
+            own.update({"text_gain": losses["semantic"].item()})
     totals: Counter[str] = Counter()
     for part in learner.ranks.gather(own):
         totals.update(part)
     frames, ends = totals.pop("frames"), totals.pop("ends")
-    totals["text_gain"] -= totals["semantic"]
     return {
         name: total / (ends if name == "stop_at_ends" else frames) for name, total in totals.items()
     }

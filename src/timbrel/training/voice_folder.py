@@ -6,8 +6,9 @@ from pathlib import Path
 from torch import Tensor
 
 from timbrel.models.adapter import Lora, save_tuned
-from timbrel.models.folder import MODEL_FILES, STARTER, VOICE_FILE
+from timbrel.models.folder import MODEL_FILES, STARTER, VOICE_FILE, published_type
 from timbrel.models.voice import BASE_COPY, Base, Voice, digest_model
+from timbrel.nn.names import Names
 from timbrel.nn.ranks import Ranks
 from timbrel.storage import atomic, write_settings
 from timbrel.training.checkpoints import RunFolder
@@ -30,14 +31,16 @@ def name_base(model: str | Path | None, folder: Path) -> Base:
 class VoiceFolder(RunFolder):
     made_before_the_run = (DATASET_FOLDER,)
 
-    def __init__(self, folder: Path, ranks: Ranks, voice: Voice, lora: Lora | None) -> None:
+    def __init__(
+        self, folder: Path, ranks: Ranks, voice: Voice, lora: Lora | None, paths: Names
+    ) -> None:
         super().__init__(folder, ranks)
-        self._voice, self._lora = voice, lora
+        self._voice, self._lora, self._paths = voice, lora, paths
 
     def keep_base(self, base: Path) -> None:
         """An upgrade replaces the starter and a run its own weights, so small bases are copied."""
         files = [path for pattern in (*MODEL_FILES, *NOTICES) for path in base.glob(pattern)]
-        small = sum(path.stat().st_size for path in files) <= LARGEST_COPY
+        small = sum(p.stat().st_size for p in files) <= LARGEST_COPY and not published_type(base)
         wanted = small and not self._voice.base.revision and not (self.folder / BASE_COPY).exists()
         with self._writing():
             if wanted and self._ranks.leads:
@@ -47,5 +50,5 @@ class VoiceFolder(RunFolder):
                         shutil.copyfile(path, partial / path.name)
 
     def _write_weights(self, trained: dict[str, Tensor], step: int) -> None:
-        save_tuned(trained, self._lora, self._voice.base, self.folder)
+        save_tuned(trained, self._lora, self._voice.base, self.folder, self._paths)
         write_settings(self._voice.model_copy(update={"best_step": step}), self.folder / VOICE_FILE)

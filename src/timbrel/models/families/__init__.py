@@ -1,1 +1,1 @@
-"""The published model families."""
+"""The model families: ours, and the published ones."""

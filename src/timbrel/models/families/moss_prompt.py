@@ -13,15 +13,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import PositiveInt
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import Tokenizer
 
 from timbrel.errors import TimbrelError
 from timbrel.models.delay_pattern import apply_delay, remove_delay
+from timbrel.models.families.plain_text import PlainText
 from timbrel.nn.published import Published
 
 Ids = NDArray[np.int64]
 Mode = Literal["generation", "continuation", "computing_loss"]
-TOKENIZER_FILE, PROCESSOR_FILE = "tokenizer.json", "processing_moss_tts.py"
+PROCESSOR_FILE = "processing_moss_tts.py"
 FIELDS = ("instruction", "tokens", "quality", "sound_event", "ambient_sound", "language", "text")
 
 
@@ -97,13 +98,6 @@ def is_dialogue_model(folder: Path, name: str) -> bool:
     return "ttsd" in Path(name).name.lower()
 
 
-def read_tokenizer(path: Path) -> Tokenizer:
-    try:
-        return Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
-        raise TimbrelError(f"{path} cannot be read ({error}). Copy or download it again.") from None
-
-
 def checked_codes(codes: ArrayLike, size: int, widths: range) -> Ids:
     """A clip [F, K], whose K is one of `widths` and whose codes are below `size`."""
     clip = np.asarray(codes)
@@ -125,13 +119,7 @@ class MossPrompt:
     def __init__(self, tokenizer: Tokenizer, config: MossConfig) -> None:
         """`tokenizer` is changed, so that it reads its markers as ordinary text."""
         self.tokenizer, self.config = tokenizer, config
-        # Qwen does not call all its markers special, not even the one that is the delay slot.
-        added = (token.content for token in tokenizer.get_added_tokens_decoder().values())
-        markers = [AddedToken(text, special=True) for text in added if text.startswith("<")]
-        tokenizer.add_special_tokens(markers)
-        tokenizer.encode_special_tokens = True
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
+        self._encode = PlainText(tokenizer)
 
     def rows(
         self,
@@ -215,18 +203,10 @@ class MossPrompt:
                 pieces[-1] += self.tokenizer.decode(text, skip_special_tokens=False)
             elif len(clip := remove_delay(rows[start:end, 1:])) > max(0, given_rows - start):
                 given_frames = max(given_frames, given_rows - start)
-                clips.append(clip)
+                clips.append(clip.astype(np.int64))
                 pieces.append("")
         cut_off = bool(ids) and ids[-1] in (*slots, config.audio_start_token_id)
         return Reply(Turn("assistant", pieces, clips), given_frames, cut_off)
-
-    def _encode(self, text: str) -> list[int]:
-        try:
-            text.encode()
-        except UnicodeError as error:
-            raise TimbrelError(f"A message holds a character that is not text ({error}).") from None
-        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
-        return ids
 
     def _text_rows(self, ids: list[int], width: int) -> Ids:
         rows = np.full((len(ids), 1 + width), self.config.audio_pad_code, np.int64)

@@ -19,7 +19,7 @@ class DelayHead(DepthHead):
         later = torch.arange(1, self.steps, device=codes.device)[:, None]
         return codes.view(codes.shape[0], self.steps, -1)[chosen, later]
 
-    def begin(self, hidden: Tensor, state: State) -> None:
+    def begin(self, hidden: Tensor, row: Tensor, state: State) -> None:
         state.write("pending", self._nothing(hidden, self.steps - 1))
 
     def sample(self, hidden: Tensor, draw: Draw, ending: Tensor, state: State) -> Frame:

@@ -13,7 +13,7 @@ from torch.nn import functional
 from timbrel.models.code_space import CodeSpace
 from timbrel.models.config import HeadConfig
 from timbrel.models.heads.base import Draw, Frame, FrameHead
-from timbrel.models.rows import ALLOWED, NO_CODE
+from timbrel.models.rows import ALLOWED, BARRED, NO_CODE
 from timbrel.nn.state import State
 from timbrel.nn.transformer import FeedForward
 
@@ -149,6 +149,16 @@ class DepthHead(FrameHead):
             "remainder": remainder,
             "stop_at_ends": ending.sigmoid().sum(),
         }
+
+    def forced_logits(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        seen = []
+
+        def record(codebook: int, scores: Tensor) -> Tensor:
+            seen.append(scores)
+            return codes[:, codebook].clamp(min=0)
+
+        self.sample(hidden, record, torch.full_like(codes[:, 0], BARRED), State())
+        return torch.cat(seen)
 
     def sample(self, hidden: Tensor, draw: Draw, ending: Tensor, state: State) -> Frame:
         context = self.hidden_proj(hidden)
