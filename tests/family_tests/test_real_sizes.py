@@ -82,6 +82,7 @@ def test_lfm3_has_the_published_tensors_in_either_spelling_of_its_config(tmp_pat
     assert (count(ours, "lfm."), count(ours, "depth", "mask")) == (1_728_801_536, 83_898_560)
     nested = {"text_config": REAL_LFM3["lfm"], "depth_config": REAL_LFM3["depthformer"]}
     nested |= {"model_type": "lfm3_audio", "num_codebooks": 12, "maskgit_schedule": [4, 4, 4]}
+    nested |= {"text_loss_weight": 1.0, "audio_eos_code": 2016}
     assert shapes(published_shapes(tmp_path, nested)) == shapes(ours)
 
 

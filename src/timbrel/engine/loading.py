@@ -18,8 +18,6 @@ from timbrel.models.voice import digest_model
 from timbrel.storage import atomic
 
 if TYPE_CHECKING:
-    from torch.nn import Module
-
     from timbrel.engine.torch_backend import TorchBackend
 
 CACHE_VARIABLE = "TIMBREL_CACHE"
@@ -93,26 +91,22 @@ def _load_torch_backend(
 
     from timbrel.engine.graph_backend import GraphBackend
     from timbrel.engine.torch_backend import TorchBackend
-    from timbrel.nn.devices import check_memory, fast_dtype, free_memory
+    from timbrel.nn.devices import fast_dtype, free_memory, weight_bytes
 
     if threads:
         torch.set_num_threads(threads)
     place = torch.device(device)
     graphs = fast and place.type == "cuda"
     dtype = fast_dtype(place) if graphs else torch.float32
-    codec = load_codec(family.config.codec)
+    codec = load_codec(family.config.codec).compute_in(dtype)
     model = family.load(codec, place, None if fast and not graphs else dtype)
-    check_memory(_bytes(codec.compute_in(dtype)), place, codec.spec.name)
     backend = (GraphBackend if graphs else TorchBackend)(model, codec.to(place))
     if not family.exports:
-        mapped = _bytes(model) + _bytes(codec) if place.type == "cpu" else 0  # counted as free
+        # Mapped files count as free memory.
+        mapped = weight_bytes(model) + weight_bytes(codec) if place.type == "cpu" else 0
         rows: dict[Program, int] = {"step": USUAL_ROWS, "decode": codec.spec.window_rows}
         backend.fit_slots(rows, (free_memory(place) - mapped) // STATE_COPIES)
     return backend
-
-
-def _bytes(module: "Module") -> int:
-    return sum(parameter.nbytes for parameter in module.parameters())
 
 
 def _fingerprint(identity: str, sources: tuple[str, ...]) -> str:

@@ -30,6 +30,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
+def weight_bytes(module: torch.nn.Module) -> int:
+    return sum(parameter.nbytes for parameter in module.parameters())
+
+
 def free_memory(device: torch.device) -> int:
     """In bytes. On a CPU, swap counts."""
     if device.type == "cuda":

@@ -39,7 +39,6 @@ from timbrel.training.validation import forced_logits
 from timbrel.training.voice_folder import NOTICES
 
 TOLERANCE = 1e-3  # of the logits' spread
-ROUNDED_TOLERANCE = 0.15  # in 16 bits, where rounding alone moves them by a few hundredths
 PROBE_FRAMES = 24
 
 
@@ -54,12 +53,12 @@ def merge(voice: str | Path, output: str | Path) -> Path:
         raise TimbrelError(f"{output} exists. Give a new or empty folder to -o.")
     try:
         with atomic(output.resolve()) as partial:
-            gap, tolerance = (
+            got, wanted = (
                 _merge_published(family, partial)
                 if isinstance(family, PublishedFamily)
                 else _merge_own(family, partial)
             )
-            if not gap <= tolerance:
+            if not (gap := ((got - wanted).abs().max() / wanted.std()).item()) <= TOLERANCE:
                 raise TimbrelError(
                     f"Merged, {family.folder} would not give the same output (its logits differ by "
                     f"{gap:.2g} of their spread), so nothing was written. Use the voice as it is."
@@ -69,8 +68,8 @@ def merge(voice: str | Path, output: str | Path) -> Path:
     return output
 
 
-def _merge_own(voice: Family, output: Path) -> tuple[float, float]:
-    """Write the model. Returns how far its logits are from the voice's, and how far they may be."""
+def _merge_own(voice: Family, output: Path) -> tuple[Tensor, Tensor]:
+    """Write the model. Returns its logits and the voice's."""
     assert voice.voice
     folder, base, config = voice.folder, voice.base, read_config(voice.folder)
     codebooks, lexicon = load_codec(config.codec).codebooks, read_lexicon(base, config)
@@ -87,20 +86,19 @@ def _merge_own(voice: Family, output: Path) -> tuple[float, float]:
         shutil.copyfile(path, output / path.name.replace("README", "BASE_README"))
     wanted = probe_logits(load_unmerged(folder, config, codebooks), lexicon)
     got = probe_logits(load_model(output, alone, codebooks), lexicon)
-    return ((got - wanted).abs().max() / wanted.std()).item(), TOLERANCE
+    return got, wanted
 
 
-def _merge_published(voice: PublishedFamily, output: Path) -> tuple[float, float]:
+def _merge_published(voice: PublishedFamily, output: Path) -> tuple[Tensor, Tensor]:
     """As `_merge_own`. The two networks are in memory one at a time."""
     write_merged(voice, output)
     write_settings(voice.taught, output / TAUGHT_FILE)
     prompts, text, size = voice.prompts(), "One, two, three.", voice.codebook_size
-    wanted, got = (
-        _probe(load_network(family, folded=False), prompts, text, voice.codebooks, size)
-        for family in (voice, type(voice)(output))
-    )
-    gap = (got.float() - wanted.float()).std() / wanted.float().std()
-    return gap.item(), TOLERANCE if wanted.dtype == torch.float32 else ROUNDED_TOLERANCE
+    got = _probe(load_network(type(voice)(output)), prompts, text, voice.codebooks, size)
+    # In 16 bits, an adapter beside its matrix rounds so differently that it would hide a fault.
+    folded = got.dtype != torch.float32
+    wanted = _probe(load_network(voice, folded=folded), prompts, text, voice.codebooks, size)
+    return got.float(), wanted.float()
 
 
 def load_unmerged(folder: Path, config: ModelConfig, codebooks: Tensor) -> SpeechModel:

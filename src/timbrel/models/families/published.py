@@ -102,8 +102,9 @@ class PublishedFamily(Family):
         self, codec: "Codec", device: "torch.device", dtype: "torch.dtype | None"
     ) -> "Network":
         from timbrel.models.families.published_weights import load_network
+        from timbrel.nn.devices import weight_bytes
 
-        return load_network(self, device, dtype)
+        return load_network(self, device, dtype, beside=weight_bytes(codec))
 
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"codec": str(self.codec), "sampling": self.sampling.model_dump()}

@@ -27,11 +27,12 @@ def load_network(
     *,
     folded: bool = True,
     copies: int = 1,
+    beside: int = 0,
 ) -> Network:
     """On a CPU and in their stored dtype, the tensors are the mapped files themselves.
 
     Unless `folded`, a voice's adapter stands beside the matrices, as in training. `copies` is how
-    many times the weights must fit in memory.
+    many times the weights must fit in memory, `beside` so many other bytes.
     """
     repeats, stored = Names(family.tied), read_checkpoint(family.base, pickled=True)
     once = {repeats.ours(name)[0]: tensor for name, tensor in stored.items()}
@@ -42,7 +43,7 @@ def load_network(
     tensors = network.state_dict()
     dtype = dtype or max(tensors.values(), key=Tensor.numel).dtype
     weights = sum(tensor.numel() for tensor in tensors.values())
-    check_memory(copies * weights * dtype.itemsize, device, family.folder)
+    check_memory(copies * weights * dtype.itemsize + beside, device, family.folder)
     if voice := family.voice:
         tensors |= read_tensors(family.folder / ADDED_FILE)
         if folded and not voice.full:
