@@ -109,6 +109,7 @@ def test_sound_effect_takes_a_text_as_its_sound(renamed, tiny, tmp_path):
     assert "Ambient Sound:\nRain. Then thunder.\n- Language:\nNone\n- Text:\nNone" in asked
     assert (tts.config.sampling.top_p, tts.config.sampling.repetition_penalty) == (0.6, 1.2)
     assert len(tts.say("", sound_event="A knock", seed=0).samples)
+    assert tts.plan("A knock").pieces[0].judge("stop", tts.sample_rate // 2, 0.5) == "stop"
     with pytest.raises(TimbrelError, match="says no words"):
         check(shutil.copytree(tiny("delay"), tmp_path / "sound_effect"))
 

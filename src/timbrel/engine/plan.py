@@ -59,7 +59,8 @@ class Piece:
     @property
     def _fewest_frames(self) -> int:
         if leeway := self.model.prompts.leeway:
-            return max(1, math.floor(leeway.hasty_share * self.frames))
+            share = leeway.hasty_share * self.model.prompts.is_speech(self.text)
+            return max(1, math.floor(share * self.frames))
         return max(1, math.floor(SHORTEST_SHARE * self.frames) - 2)
 
 

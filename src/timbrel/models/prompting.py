@@ -50,6 +50,10 @@ class Prompts(ABC):
     def natural_frames(self, text: str, delivery: Delivery) -> float:
         """How long spoken `text` should take."""
 
+    def is_speech(self, text: str) -> bool:
+        """If not, the piece is a sound, which has no words to lose."""
+        return True
+
     def stretches(self, text: str, delivery: Delivery) -> tuple[float, float] | None:
         """The least and most that a duration may stretch `text` by, if not the usual."""
         return None

@@ -6,7 +6,7 @@ from timbrel.codecs.folder import CONFIG_FILE
 from timbrel.codecs.hub import fetch, fetch_optional
 from timbrel.errors import TimbrelError
 from timbrel.models.families.moss_delay import SETTINGS_FILE
-from timbrel.models.families.moss_prompt import PROCESSOR_FILE
+from timbrel.models.families.moss_template import PROCESSOR_FILE
 from timbrel.models.families.plain_text import TOKENIZER_FILE
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from timbrel.errors import TimbrelError
-from timbrel.models.families.moss_prompt import FIELDS, user_pieces
+from timbrel.models.families.moss_template import FIELDS, user_pieces
 
 PLACEHOLDER = "<|audio|>"
 Fields = dict[str, Any]

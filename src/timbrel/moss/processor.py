@@ -20,8 +20,8 @@ from timbrel.models.families.moss_prompt import (
     MossConfig,
     MossPrompt,
     Turn,
-    is_dialogue_model,
 )
+from timbrel.models.families.moss_template import is_dialogue_model
 from timbrel.models.families.plain_text import TOKENIZER_FILE, read_tokenizer
 from timbrel.moss.audio import AudioCoder, on_host
 from timbrel.moss.files import find_folder

@@ -10,7 +10,8 @@ from timbrel.models.config import Sampling
 from timbrel.models.delivery import DIRECTIONS
 from timbrel.models.families.languages import NAMES as LANGUAGES
 from timbrel.models.families.moss_delay_prompts import DelayPrompts, DialoguePrompts, SoundPrompts
-from timbrel.models.families.moss_prompt import MossConfig, MossPrompt, is_dialogue_model
+from timbrel.models.families.moss_prompt import MossConfig, MossPrompt
+from timbrel.models.families.moss_template import is_dialogue_model
 from timbrel.models.families.plain_text import TOKENIZER_FILE, read_tokenizer
 from timbrel.models.families.published import WHOLE_UTTERANCE, PublishedFamily
 from timbrel.models.voice import Taught

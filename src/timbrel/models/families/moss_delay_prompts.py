@@ -8,7 +8,8 @@ import numpy as np
 from timbrel.errors import TimbrelError
 from timbrel.models.delivery import SOUNDS, Delivery, Offer, Reference
 from timbrel.models.families.languages import UNKNOWN, language_name
-from timbrel.models.families.moss_prompt import MossPrompt, Turn, user_pieces
+from timbrel.models.families.moss_prompt import MossPrompt, Turn
+from timbrel.models.families.moss_template import user_pieces
 from timbrel.models.families.published_prompts import Ids, PublishedPrompts, after_lead_in
 from timbrel.models.rows import NO_CODE
 from timbrel.models.voice import Taught
@@ -27,12 +28,12 @@ class DelayPrompts(PublishedPrompts):
         self._chat = chat
 
     def natural_frames(self, text: str, delivery: Delivery) -> float:
-        return super().natural_frames(text, delivery) if self._is_speech(text) else SOUND_FRAMES
+        return super().natural_frames(text, delivery) if self.is_speech(text) else SOUND_FRAMES
 
     def stretches(self, text: str, delivery: Delivery) -> tuple[float, float]:
         if delivery.lead_in:
             raise TimbrelError("This model cannot keep to a duration while it continues a clip.")
-        return SPEECH_STRETCHES if self._is_speech(text) else SOUND_STRETCHES
+        return SPEECH_STRETCHES if self.is_speech(text) else SOUND_STRETCHES
 
     def check(self, delivery: Delivery) -> None:
         super().check(delivery)
@@ -49,7 +50,7 @@ class DelayPrompts(PublishedPrompts):
         start = rows[:, 0].tolist().index(self._chat.config.audio_start_token_id)
         return self._without_pads(rows[start:]), len(codes)
 
-    def _is_speech(self, text: str) -> bool:
+    def is_speech(self, text: str) -> bool:
         return bool(text)
 
     def _rows(
@@ -96,7 +97,7 @@ class SoundPrompts(DelayPrompts):
     def piece_limit(self, text: str) -> int:
         return len(text)
 
-    def _is_speech(self, text: str) -> bool:
+    def is_speech(self, text: str) -> bool:
         return False
 
     def question(self, text: str, delivery: Delivery, frames: int | None) -> Ids:

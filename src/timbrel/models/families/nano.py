@@ -10,7 +10,7 @@ from timbrel.codecs.folder import BUNDLED
 from timbrel.models.config import Sampling
 from timbrel.models.delivery import Delivery
 from timbrel.models.families.moss_delay import FULL_RECIPE, LORA_RECIPE
-from timbrel.models.families.moss_prompt import user_pieces
+from timbrel.models.families.moss_template import user_pieces
 from timbrel.models.families.plain_text import PIECES_FILE, SentencePieces
 from timbrel.models.families.published import WHOLE_UTTERANCE, PublishedFamily
 from timbrel.models.families.published_prompts import Ids, PublishedPrompts, after_lead_in
