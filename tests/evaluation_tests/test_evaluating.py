@@ -44,6 +44,7 @@ def voice(tmp_path_factory, starter):
     base = Base(source=str(STARTER), revision=None, digest=digest_model(STARTER))
     taught = Voice(base=base, speakers={"ann": "ljspeech"}, language="en", held_out=[], best_step=8)
     write_settings(taught, folder / "voice.json")
+    shutil.copy(STARTER / "config.json", folder)
     (folder / "logs").mkdir()
     with (folder / "logs" / "metrics.jsonl").open("w") as log:
         for step, kind in [(0, "validation"), (4, "training"), (8, "training"), (8, "validation")]:
