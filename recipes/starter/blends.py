@@ -3,14 +3,17 @@
 One teacher's reading is moved towards the other's vocal tract length, pitch and mean spectrum.
 """
 
+import random
+
 import numpy as np
 import pyworld
 import soxr
-from teach import PITCH_RANGE, Teacher
+from teach import PITCH_RANGE, Take, Teacher
 
 RATE = 24_000
 TRACT_RATIO = 0.86  # of John's formants to Linda's
-LAST_FROM_LINDA = 0.6  # John's share. One source near the middle keeps that voice unambiguous.
+SHARES = (0.15, 0.25, 0.35, 0.45, 0.5, 0.55, 0.7, 0.75, 0.85)  # of John
+LAST_FROM_LINDA = 0.6  # One source near the middle keeps that voice unambiguous.
 SAMPLE = (
     "The engineers measured both voices before they began, so that each could be moved towards "
     "the other, just as far as they might wish, without changing a single word."
@@ -35,6 +38,10 @@ class Blender:
         f0, envelope = f0 * np.exp(way * self._f0_gap), envelope * np.exp(way * self._shape_gap)
         audio = pyworld.synthesize(f0, envelope, noise, RATE)
         return audio * 0.9 / np.abs(audio).max(), RATE
+
+    def take(self, text: str, rng: random.Random) -> Take:
+        share = rng.choice(SHARES)
+        return *self.read(text, share), f"linda:{1 - share:.2f},john:{share:.2f}", 0.0
 
     def _analyse(self, source: int, text: str, share: float) -> tuple[np.ndarray, ...]:
         """Pitch, spectral envelope and aperiodicity, at the tract length for `share`."""

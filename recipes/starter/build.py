@@ -10,15 +10,18 @@ from multiprocessing import get_context
 from pathlib import Path
 from urllib.request import urlretrieve
 
+from blends import Blender
 from package import package
 from pronunciations import write_lexicon
 from script import FILELISTS, lines_to_read, read_prose, sentence_key
-from teach import TEACHERS, read_aloud
+from teach import TEACHERS, Teacher, read_aloud
 
 import timbrel
 from timbrel.data.clip import Clip
 from timbrel.data.sources.layout import open_source
+from timbrel.evaluation.sentences import built_in_sentences, read_sentences
 from timbrel.storage import atomic
+from timbrel.training.strength import trial_sentences
 
 HERE = Path(__file__).parent
 BENCHMARKS = HERE.parent.parent / "benchmarks"
@@ -29,8 +32,9 @@ SOURCES = (
     f"{GITHUB}/cmusphinx/cmudict/0f8072f814306c5ee4fbf992ed853601b12c01f9/cmudict.dict",
     "https://www.openslr.org/resources/31/train-clean-5.tar.gz",
 )
-PROSE_HOURS, VARIED_HOURS = 8.6, 5.0  # for each teacher
-PROSE_LINES = 12_400
+HOURS = {"prose": 8.6, "varied": 9.0, "blends": 1.0}  # for each teacher
+PROSE_LINES, BLEND_LINES = 12_400, 1500
+CODEBOOKS = 32  # the undrawn ones sharpen the estimate of their sum, at no cost in synthesis
 KEPT_FOR_TESTING = "26"  # a LibriSpeech speaker
 
 
@@ -44,28 +48,25 @@ def download(sources: Path) -> None:
 def teach(speaker: str, work: Path, scale: float) -> None:
     """The teachers take turns at the lines of two scripts, so that none is read twice."""
     sources, turn = work / "sources", list(TEACHERS).index(speaker)
-    evaluated = {
-        sentence_key(line)
-        for file in BENCHMARKS.glob("*.txt")
-        for line in file.read_text("utf-8").splitlines()
-    }
+    tests = [line for file in BENCHMARKS.glob("*.txt") for line in read_sentences(file)]
+    evaluated = set(map(sentence_key, (*tests, *built_in_sentences(), *trial_sentences())))
     prose = [
         text for text in read_prose(sources, longest=150) if sentence_key(text) not in evaluated
     ]
     prose = random.Random(0).sample(prose, PROSE_LINES)
-    read_aloud(speaker, prose[turn::2], PROSE_HOURS * scale, False, work / f"{speaker}-prose")
     varied = lines_to_read(sources, evaluated | set(map(sentence_key, prose)), seed=0)
-    read_aloud(
-        speaker,
-        islice(varied, turn, None, 2),
-        VARIED_HOURS * scale,
-        True,
-        work / f"{speaker}-varied",
-    )
+    lines, teacher, blender = islice(varied, turn, None, 2), Teacher(speaker), Blender()
+    parts = {
+        "prose": (prose[turn::2], teacher.take),
+        "blends": (list(islice(lines, BLEND_LINES)), blender.take),
+        "varied": (lines, teacher.varied_take),
+    }
+    for part, (texts, take) in parts.items():
+        read_aloud(take, texts, HOURS[part] * scale, work / f"{speaker}-{part}")
 
 
 def list_real_speech(work: Path) -> Path:
-    """A manifest of every second clip of Mini LibriSpeech."""
+    """A manifest of Mini LibriSpeech."""
     folder = work / "real"
     if not (manifest := folder / "clips.jsonl").exists():
         with tarfile.open(work / "sources" / "train-clean-5.tar.gz") as archive:
@@ -73,8 +74,7 @@ def list_real_speech(work: Path) -> Path:
         entries = open_source(folder).entries()
         clips = [e for e in entries if isinstance(e, Clip) and e.speaker != KEPT_FOR_TESTING]
         rows = (
-            {"audio": str(c.audio), "text": c.text, "speaker": f"libri_{c.speaker}"}
-            for c in clips[::2]
+            {"audio": str(c.audio), "text": c.text, "speaker": f"libri_{c.speaker}"} for c in clips
         )
         manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return manifest
@@ -92,13 +92,11 @@ def main() -> None:
     with ProcessPoolExecutor(len(TEACHERS), get_context("spawn")) as pool:
         for task in [pool.submit(teach, speaker, work, arguments.scale) for speaker in TEACHERS]:
             task.result()
-    manifests = [
-        work / f"{s}-{part}" / "clips.jsonl" for part in ("prose", "varied") for s in TEACHERS
-    ]
+    manifests = [work / f"{s}-{part}" / "clips.jsonl" for part in HOURS for s in TEACHERS]
     datasets = []
     for manifest in (*manifests, list_real_speech(work)):
         datasets.append(work / "datasets" / manifest.parent.name)
-        timbrel.prepare(manifest, datasets[-1], language="en")
+        timbrel.prepare(manifest, datasets[-1], language="en", codebooks=CODEBOOKS)
     run = timbrel.train(
         datasets,
         work / "run",

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ AUDIBLE = 0.01  # of the peak
 PITCH_RANGE = 2 ** (4 / 12)  # the frequency ratio that the trait pitch=1 stands for
 # Slower and steadier than Piper's own settings, under which the codec loses more consonants.
 LENGTH_SCALE, NOISE_SCALE = 1.18, 0.3
+Take = tuple[np.ndarray, int, str, float]  # audio, sample rate, speaker and pitch
 
 
 def load_voice(speaker: str, threads: int = 1) -> PiperVoice:
@@ -34,7 +35,7 @@ def load_voice(speaker: str, threads: int = 1) -> PiperVoice:
 
 class Teacher:
     def __init__(self, speaker: str, threads: int = 1) -> None:
-        self._voice = load_voice(speaker, threads)
+        self._speaker, self._voice = speaker, load_voice(speaker, threads)
         # Linda's first consonant fades in and loses its burst, unless a pause comes before it.
         self._opening = [",", " "] if speaker == "linda" else []
 
@@ -59,29 +60,31 @@ class Teacher:
         audio = np.pad(audio, (lead_in, 0))[audible[0] : lead_in + audible[-1] + rate // 50]
         return np.pad(audio, (0, round(TRAILING_SILENCE * rate))) * 0.9, rate
 
+    def take(self, text: str, rng: random.Random, pitch: float = 0, stretch: float = 1) -> Take:
+        return *self.read(text, pitch, stretch), self._speaker, pitch
+
+    def varied_take(self, text: str, rng: random.Random) -> Take:
+        """Some lines are read at another pitch or pace."""
+        pitch = round(rng.uniform(-1.1, 1.1), 2) if rng.random() < 0.18 else 0.0
+        stretch = 1.3 ** rng.uniform(-1.2, 1) if rng.random() < 0.35 else 1.0
+        return self.take(text, rng, pitch, stretch)
+
 
 def read_aloud(
-    speaker: str, lines: Iterable[str], hours: float, varied: bool, folder: Path
+    take: Callable[[str, random.Random], Take], lines: Iterable[str], hours: float, folder: Path
 ) -> None:
-    """Write up to `hours` of speech. A second call carries on where the first stopped.
-
-    If `varied`, some lines are read at another pitch or pace.
-    """
+    """Write up to `hours` of speech. A second call carries on where the first stopped."""
     folder.mkdir(parents=True, exist_ok=True)
     manifest = folder / "clips.jsonl"
     manifest.touch()
     done = [json.loads(line) for line in manifest.read_text("utf-8").splitlines()]
     seconds = sum(clip["seconds"] for clip in done)
-    teacher = Teacher(speaker)
     for number, text in enumerate(lines):
         if seconds >= hours * 3600:
             return
         if number < len(done):
             continue
-        rng = random.Random(f"{speaker} {number}")
-        pitch = round(rng.uniform(-1.1, 1.1), 2) if varied and rng.random() < 0.18 else 0.0
-        stretch = 1.3 ** rng.uniform(-1.2, 1) if varied and rng.random() < 0.35 else 1.0
-        audio, rate = teacher.read(text, pitch, stretch)
+        audio, rate, speaker, pitch = take(text, random.Random(f"{folder.name} {number}"))
         soundfile.write(folder / f"{number}.wav", audio, rate)
         clip = {"audio": f"{number}.wav", "text": text, "speaker": speaker, "language": "en"}
         with manifest.open("a", encoding="utf-8") as out:
