@@ -94,5 +94,11 @@ def made_up_dataset(folder, clips=60, seed=0):
                     "codes": codes,
                 }
                 print(json.dumps(clip), file=manifest)
-    timbrel.prepare(folder / "clips.jsonl", folder / "packed", codec="kyutai/mimi", language="en")
+    timbrel.prepare(
+        folder / "clips.jsonl",
+        folder / "packed",
+        codec="kyutai/mimi",
+        language="en",
+        traits="pitch=0",
+    )
     return folder / "packed"

@@ -2,20 +2,25 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import peft
 import pytest
+import soundfile
 import torch
 from safetensors.torch import load_file, save_file
 
 import timbrel
 from timbrel import TimbrelError
+from timbrel.audio.reading import read_audio
+from timbrel.evaluation.recogniser import Recogniser
 from timbrel.models import folder as folders
 from timbrel.models.folder import STARTER, read_config
-from timbrel.models.voice import Base, find_base, read_voice
+from timbrel.models.voice import Base, digest_model, find_base, read_voice
 from timbrel.models.weights import TOKENS, build_model, load_model, read_weights
 from timbrel.training.merge import load_unmerged, probe_logits
+from timbrel.training.strength import choose_strength
 from timbrel.training.voice_folder import name_base
 
 pytestmark = pytest.mark.download
@@ -185,3 +190,57 @@ def test_other_folders_and_runs_are_never_overwritten(dataset, voice, tmp_path):
     ]:
         with pytest.raises(TimbrelError, match=message):
             timbrel.tune(dataset, output, name="anna", model=model, **QUICK)
+
+
+def test_a_voice_keeps_its_recorded_loudness_within_limits_and_an_emotion_its_own(
+    two_clips, tmp_path
+):
+    rows = ["id|text|emotion"]
+    for line, emotion, gain in zip(
+        (two_clips / "metadata.csv").read_text().splitlines(),
+        ("neutral", "sad"),
+        (0.2, 0.1),
+        strict=True,
+    ):
+        name = line.partition("|")[0]
+        samples, rate = soundfile.read(two_clips / "wavs" / f"{name}.flac")
+        soundfile.write(tmp_path / f"{name}.wav", samples * 0.08 / samples.std() * gain, rate)
+        rows.append(f"{line}|{emotion}")
+    (tmp_path / "metadata.csv").write_text("\n".join(rows))
+    voice = timbrel.tune(tmp_path / "metadata.csv", tmp_path / "voice", **QUICK | {"steps": 1})
+    tts = timbrel.load(voice, device="cpu", fast=False)
+    asked = [{"voice": "linda"}, {}, {"emotion": "sad:0.5"}, {"emotion": "sad"}]
+    levels = [20 * np.log10(tts.plan("Hi.", **options).pieces[0].gain) for options in asked]
+    assert levels == pytest.approx([0, -4, -7, -10], abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("surprises", "strength"),
+    [([0.1, 0.12], 1), ([0.1, 0.4, 0.14], 0.8), ([0.1, 0.4, 0.3, 0.35], 0.8)],
+)
+def test_the_adapter_is_turned_down_only_as_far_as_clarity_needs(
+    voice, tmp_path, monkeypatch, surprises, strength
+):
+    """The first surprise is the base's."""
+    folder, left = shutil.copytree(voice, tmp_path / "voice"), list(surprises)
+    judge = SimpleNamespace(surprise=lambda clips, texts: left.pop(0))
+    monkeypatch.setattr("timbrel.training.strength.Recogniser", lambda *_: judge)
+    monkeypatch.setattr(timbrel.Synthesiser, "say_many", lambda *_, **__: [])
+    choose_strength(folder, 64.0, None, "cpu", None)
+    assert not left
+    name = "backbone.layers.0.mixer.q_proj.weight"
+    base, full, chosen = (read_weights(f)[name] for f in (STARTER, voice, folder))
+    torch.testing.assert_close(chosen - base, (full - base) * strength, atol=1e-6, rtol=0)
+    assert (digest_model(folder) == digest_model(voice)) == (
+        strength == 1
+    )  # which keys the exports
+
+
+def test_the_recogniser_is_more_surprised_by_the_wrong_text(two_clips):
+    clip = read_audio(two_clips / "wavs/LJ001-0002.flac", 16_000)
+    judge = Recogniser("openai/whisper-tiny", "cpu")
+    right, wrong = (
+        judge.surprise([clip], [text])
+        for text in ("In being comparatively modern.", "A green frog.")
+    )
+    assert right < wrong / 2

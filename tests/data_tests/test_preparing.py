@@ -99,7 +99,9 @@ def test_the_command_passes_labels_for_the_whole_source(source, out, capsys):
 
 
 def test_a_model_sets_the_codebooks_but_does_not_vouch_for_codes(tmp_path, out, monkeypatch):
-    config = SimpleNamespace(codec="kyutai/mimi", codebooks=24)
+    config = SimpleNamespace(
+        codec="kyutai/mimi", codebooks=24, head=SimpleNamespace(drawn_codebooks=20)
+    )
     monkeypatch.setattr("timbrel.models.families.own.read_config", lambda folder: config)
     model = write(tmp_path / "model/model.safetensors").parent
     (model / "config.json").write_text("{}")
@@ -332,3 +334,10 @@ def test_bad_recordings_never_stop_the_run(tmp_path, out):
         "silent": "silent",
         "untold": "no-text",
     }
+
+
+@pytest.mark.download
+def test_the_number_of_codebooks_can_be_chosen(two_clips, out):
+    with pytest.raises(TimbrelError, match=r"--codebooks must be from \d+ to 32"):
+        prepare(two_clips, out, codebooks=33)
+    assert prepare(two_clips, out, codebooks=32).codebooks == 32

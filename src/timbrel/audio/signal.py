@@ -8,10 +8,14 @@ SPEECH_RMS = 0.08
 PEAK = 0.97
 
 
-def normalise_loudness(samples: Samples) -> Samples:
-    """Bring speech to the level that models are trained at, as far as its peaks allow."""
+def levelling_gain(samples: Samples) -> float:
+    """What brings speech to the level that models are trained at, as far as its peaks allow."""
     peak = float(np.abs(samples).max(initial=0.0))
     if peak == 0:
-        return samples
+        return 1.0
     rms = float(np.sqrt(np.mean(np.square(samples, dtype=np.float64))))
-    return samples * np.float32(min(SPEECH_RMS / rms, PEAK / peak))
+    return min(SPEECH_RMS / rms, PEAK / peak)
+
+
+def normalise_loudness(samples: Samples) -> Samples:
+    return samples * np.float32(levelling_gain(samples))

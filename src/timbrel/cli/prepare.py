@@ -15,12 +15,14 @@ def prepare(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     model: str | None = None,
     codec: str | None = None,
+    codebooks: int | None = None,
     language: str | None = None,
     speaker: str | None = None,
     emotion: str | None = None,
     trait: Repeated = None,
     keep: Repeated = None,
     max_seconds: float = 30.0,
+    longest_pause: float | None = None,
     transcribe: Annotated[bool, Parameter(negative=())] = False,
     recogniser: str | None = None,
     include: str | None = None,
@@ -39,6 +41,8 @@ def prepare(
         Encode with this model's codec.
     codec
         The codec to encode with (default: mimi). Ready codes are read only if it is named.
+    codebooks
+        How many codebooks to store (default: 16 of Mimi, or as many as the model uses).
     language
         The language of every clip, such as en or German.
     speaker
@@ -51,6 +55,8 @@ def prepare(
         Keep clips that fail these checks: clipped, noise, duplicate, text-length.
     max_seconds
         Longer recordings are cut at pauses, together with their text.
+    longest_pause
+        Shorten longer pauses to this many seconds, and trim the silence at both ends.
     transcribe
         Transcribe the clips that lack text, even though the source has a manifest or other texts.
     recogniser
@@ -69,12 +75,14 @@ def prepare(
         output,
         model=model,
         codec=codec,
+        codebooks=codebooks,
         language=language,
         speaker=speaker,
         emotion=emotion,
         traits=trait,
         keep=keep or (),
         max_seconds=max_seconds,
+        longest_pause=longest_pause,
         transcribe=transcribe,
         recogniser=recogniser,
         include=include,

@@ -17,12 +17,14 @@ def tune(
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     name: str | None = None,
     model: str | None = None,
+    codec: str | None = None,
     language: str | None = None,
     speaker: str | None = None,
     emotion: str | None = None,
     trait: list[str] | None = None,
     keep: list[str] | None = None,
     max_seconds: float | None = None,
+    longest_pause: float | None = None,
     transcribe: bool = False,
     include: str | None = None,
     config: Path | None = None,
@@ -35,6 +37,7 @@ def tune(
     dropout: float | None = None,
     targets: str | None = None,
     full: bool | None = None,
+    strength: float | None = None,
     no_eval: bool = False,
     sentences: Path | None = None,
     recogniser: str | None = None,
@@ -49,12 +52,14 @@ def tune(
         output: The voice's folder.
         name: The new voice's name. Several speakers keep their own names.
         model: The model to start from. By default, the bundled starter.
+        codec: As for `timbrel prepare`.
         language: As for `timbrel prepare`.
         speaker: As for `timbrel prepare`.
         emotion: As for `timbrel prepare`.
         trait: As for `timbrel prepare`.
         keep: As for `timbrel prepare`.
         max_seconds: As for `timbrel prepare`.
+        longest_pause: As for `timbrel prepare`. For our own models, 0.24 by default.
         transcribe: Have Whisper write the text of recordings that have none.
         include: As for `timbrel prepare`.
         config: A TOML file of settings; options override it.
@@ -67,6 +72,7 @@ def tune(
         dropout: On their input.
         targets: Layers to adapt, as in q_proj,v_proj, or a regular expression.
         full: Train every weight instead of an adapter.
+        strength: Of the finished adapter, up to 1. By default, as much as keeps the voice clear.
         no_eval: Skip the report.
         sentences: A file of sentences for the report, one on each line.
         recogniser: The Whisper model that judges, and transcribes.
@@ -79,12 +85,14 @@ def tune(
         output,
         name=name,
         model=model,
+        codec=codec,
         language=language,
         speaker=speaker,
         emotion=emotion,
         traits=",".join(trait or ()),
         keep=keep,
         max_seconds=max_seconds,
+        longest_pause=longest_pause,
         transcribe=transcribe,
         include=include,
         config=config,
@@ -97,6 +105,7 @@ def tune(
         dropout=dropout,
         targets=targets,
         full=full,
+        strength=strength,
         evaluate=not no_eval,
         sentences=sentences,
         recogniser=recogniser,

@@ -48,6 +48,8 @@ class DatasetInfo(Settings):
     skipped_by_reason: dict[str, int] = Field(default_factory=dict)
     source_digest: str = ""  # of what was read, so that `prepare` can tell that it is done
     measured_traits: list[str] = Field(default_factory=list)  # by `prepare`, not given by the user
+    # Of each speaker's recordings by strongest emotion (or ""), in dB over the level of the codes.
+    levels: dict[str, dict[str, float]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

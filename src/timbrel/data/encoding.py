@@ -15,7 +15,8 @@ import torch
 
 from timbrel.audio.pitch import median_pitch
 from timbrel.audio.reading import UnreadableAudio, decode, duration, resample
-from timbrel.audio.signal import Samples, normalise_loudness
+from timbrel.audio.signal import Samples, levelling_gain, normalise_loudness
+from timbrel.audio.tightening import shorten_pauses
 from timbrel.codecs.base import Codec
 from timbrel.data.checks import check_sound, check_text_fits
 from timbrel.data.clip import BadClip, Clip, Entry, Reason, Skip
@@ -127,11 +128,17 @@ class Encoder:
         samples, rate = decode(clip.audio)
         check_sound(samples, rate, keep)
         check_text_fits(clip.text, len(samples) / rate, keep)
-        ready = normalise_loudness(resample(samples, rate, self._spec.sample_rate))
-        if not len(ready):
+        pause = self._options.longest_pause
+        spoken = shorten_pauses(samples, rate, pause) if pause else samples
+        spoken = resample(spoken, rate, self._spec.sample_rate)
+        if not spoken.any():
             raise BadClip(Reason.SILENT, "The recording is empty.")
-        pace = characters * rate / len(samples)
-        return _Loaded(clip, _hash(samples), ready, {"pace": pace} | self._pitch(ready))
+        ready = normalise_loudness(spoken)
+        measures = {
+            "pace": characters * self._spec.sample_rate / len(ready),
+            "level": -20 * math.log10(levelling_gain(spoken)),
+        }
+        return _Loaded(clip, _hash(samples), ready, measures | self._pitch(ready))
 
     def _load_codes(self, clip: Clip, characters: int) -> Encoded:
         codes = clip.codes

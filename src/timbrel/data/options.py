@@ -26,16 +26,17 @@ class Options(Settings):
     transcribe: bool
     recogniser: str | None
     include: str | None
+    longest_pause: float | None = None
 
     @property
     def spec(self) -> CodecSpec:
         return find_codec(self.codec)
 
 
-def choose_codec(model: str | Path | None, codec: CodecSpec | None) -> tuple[CodecSpec, int]:
-    """The dataset's codec, and the fewest codebooks that will do."""
+def choose_codec(model: str | Path | None, codec: CodecSpec | None) -> tuple[CodecSpec, int, int]:
+    """The dataset's codec, the codebooks that the model can use, and the fewest that will do."""
     if model is None:
-        return codec or MIMI, FEWEST_CODEBOOKS
+        return codec or MIMI, FEWEST_CODEBOOKS, FEWEST_CODEBOOKS
     from timbrel.models.families.catalogue import read_family
     from timbrel.models.folder import find_model
 
@@ -43,7 +44,7 @@ def choose_codec(model: str | Path | None, codec: CodecSpec | None) -> tuple[Cod
     spec = find_codec(config.codec)
     if codec and not same_codec(codec, spec):
         raise TimbrelError(f"The model {model} uses the codec {spec.name}. Leave out --codec.")
-    return spec, config.codebooks
+    return spec, config.codebooks, config.head.drawn_codebooks
 
 
 def parse_keep(names: str | Sequence[str]) -> list[Reason]:

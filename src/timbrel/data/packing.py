@@ -53,6 +53,7 @@ def pack(
             "skipped_by_reason": dict(skipped.most_common()),
             "source_digest": source_digest,
             "measured_traits": scale.names,
+            "levels": scale.levels,
         }
     )
     workspace.publish(staged, info)

@@ -24,7 +24,7 @@ _LAYOUT = "2"  # of a part's records; a part with another is encoded again
 class Encoded:
     clip: Clip  # with codes
     sound_hash: str
-    measures: dict[str, float]  # "pace" in characters a second, and "pitch" in Hz if it has one
+    measures: dict[str, float]  # "pace" in characters a second; if known, "pitch" and "level"
 
 
 def in_parts(entries: Iterable[Entry]) -> Iterator[list[Entry]]:

@@ -26,12 +26,14 @@ def prepare(
     *,
     model: str | Path | None = None,
     codec: str | None = None,
+    codebooks: int | None = None,
     language: str | None = None,
     speaker: str | None = None,
     emotion: Named | None = None,
     traits: Named | None = None,
     keep: str | Sequence[str] = (),
     max_seconds: float = 30.0,
+    longest_pause: float | None = None,
     transcribe: bool = False,
     recogniser: str | None = None,
     include: str | None = None,
@@ -45,6 +47,8 @@ def prepare(
     """
     if not 2 <= max_seconds < float("inf"):
         raise TimbrelError(f"--max-seconds must be a number from 2 up, not {max_seconds}.")
+    if longest_pause is not None and not 0.1 <= longest_pause <= 60:
+        raise TimbrelError(f"--longest-pause must be from 0.1 to 60 seconds, not {longest_pause}.")
     check_threads(threads)
     try:
         named_codec = find_codec(codec) if codec else None
@@ -53,10 +57,12 @@ def prepare(
             f"{error} Leave out --codec to encode the recordings instead: each code file is then "
             "replaced by the audio file of the same name."
         ) from None
-    spec, fewest_codebooks = choose_codec(model, named_codec)
+    spec, usable_codebooks, fewest_codebooks = choose_codec(model, named_codec)
+    if codebooks is not None and not fewest_codebooks <= codebooks <= spec.codebooks:
+        raise TimbrelError(f"--codebooks must be from {fewest_codebooks} to {spec.codebooks}.")
     options = Options(
         codec=spec.name,
-        codebooks=max(spec.default_codebooks, fewest_codebooks),
+        codebooks=codebooks or max(spec.default_codebooks, usable_codebooks),
         fewest_codebooks=fewest_codebooks,
         use_codes=named_codec is not None,
         language=canonical_language(language) if language else "",
@@ -68,6 +74,7 @@ def prepare(
         transcribe=transcribe,
         recogniser=recogniser,
         include=include,
+        longest_pause=longest_pause,
     )
     if threads:
         torch.set_num_threads(threads)

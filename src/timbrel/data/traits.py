@@ -10,9 +10,10 @@ import numpy as np
 
 from timbrel.data.clip import Clip
 from timbrel.data.parts import Encoded
+from timbrel.models.prompt import PACE_STEP
 
 # The ratio to the usual speaking rate, and to the usual F0, that a value of 1 stands for.
-UNIT_RATIOS = {"pace": 1.25, "pitch": 2 ** (4 / 12)}
+UNIT_RATIOS = {"pace": PACE_STEP, "pitch": 2 ** (4 / 12)}
 LARGEST_MEASURED = 2.5
 
 
@@ -29,6 +30,14 @@ class TraitScale:
         # The user's scale may be another, so one clip with the trait makes all of it theirs.
         self.names = [name for name in UNIT_RATIOS if name not in given]
         self._medians = {key: float(np.median(group)) for key, group in values.items()}
+
+    @property
+    def levels(self) -> dict[str, dict[str, float]]:
+        levels: dict[str, dict[str, float]] = {}
+        for (name, speaker, emotion), median in self._medians.items():
+            if name == "level":
+                levels.setdefault(speaker, {})[emotion] = round(median, 1)
+        return levels
 
     def apply(self, encoded: Encoded) -> Clip:
         traits = dict.fromkeys(self.names, 0.0)

@@ -38,7 +38,7 @@ class Joiner:
                 for chunk in make(part):
                     reason = chunk.finish_reason
                     peak = max(peak, float(np.abs(chunk.samples).max(initial=0)))
-                    yield self._add(chunk.samples * self.plan.gain, opens=self._position == start)
+                    yield self._add(chunk.samples * part.gain, opens=self._position == start)
                 assert reason
                 self._cue(start, part.caption, part.judge(reason, self._position - start, peak))
                 if part.timed:

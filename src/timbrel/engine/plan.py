@@ -31,6 +31,7 @@ class Piece:
     seed: tuple[int, ...]
     timed: bool = False  # whether that length was asked for
     primer: Samples | None = None
+    gain: float = 1.0
 
     @property
     def seconds(self) -> float:
@@ -77,7 +78,6 @@ Part = Piece | Silence | Recording
 @dataclass(frozen=True)
 class Plan:
     parts: list[Part]
-    gain: float = 1.0
 
     @property
     def pieces(self) -> list[Piece]:

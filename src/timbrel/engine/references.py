@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from timbrel.audio.reading import open_audio, resample
-from timbrel.audio.signal import Samples, normalise_loudness
+from timbrel.audio.signal import Samples, levelling_gain, normalise_loudness
 from timbrel.codecs.catalogue import CodecSpec, load_codec
 from timbrel.engine.loading import cache_folder
 from timbrel.errors import TimbrelError
@@ -107,8 +107,7 @@ class References:
         return np.pad(samples, (-len(samples) % self._spec.frame_samples, 0))
 
     def _fetch(self, samples: Samples, key: str | None) -> Heard:
-        levelled = normalise_loudness(samples)
-        gain = float(np.abs(samples).max() / np.abs(levelled).max())
+        levelled, gain = normalise_loudness(samples), 1 / levelling_gain(samples)
         path = cache_folder() / f"{key}-reference.npz"
         if key and path.is_file():
             with np.load(path) as stored:

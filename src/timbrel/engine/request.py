@@ -84,8 +84,9 @@ class Request:
                 frames=piece.frames * stretch,
                 seed=(seed, number),
                 timed=self._duration is not None,
+                gain=lead_in.gain if lead_in else piece.model.prompts.gain(piece.delivery),
             )
-        return Plan(with_one_voice(parts), lead_in.gain if lead_in else 1.0)
+        return Plan(with_one_voice(parts))
 
     def _conversation(self, script: Sequence[Turn | Mapping[str, Any]]) -> list[Part]:
         """A role takes the voice of its last recording, or else the next of the cast."""

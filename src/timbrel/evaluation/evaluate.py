@@ -64,7 +64,7 @@ def evaluate(
     folder = find_model(model)
     (family := read_family(folder)).check_says_words()
     tuned, base = family.voice, family.base if family.voice else None
-    spec, codebooks = choose_codec(base or folder, None)
+    spec, codebooks, _ = choose_codec(base or folder, None)
     real = Recordings(recordings, dataset, tuned.held_out if tuned else (), built_in_sentences())
     pairs, notes = match_speakers(facts["voices"], tuned, voice, real)
     languages = [tuned.language, *facts["languages"]] if tuned else facts["languages"] or ["en"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +16,7 @@ SAMPLE_RATE = 16_000
 WINDOW_SECONDS = 30
 # Far above any real rate of speech. Without a cap, one looping clip holds up its whole batch.
 _TOKENS_PER_SECOND, _MOST_TOKENS = 30, 440
+_LOST_WORD = 6.0  # nats; a word can be no more than lost
 _UNSPACED_LANGUAGES = ("ja", "km", "lo", "my", "th", "yue", "zh")
 
 
@@ -63,6 +65,32 @@ class Recogniser:
                 features = self._features([clips[number]], truncation=False, padding="longest")
                 texts[number] = self._generate(features, return_timestamps=True, **options)[0]
         return texts
+
+    @torch.inference_mode()
+    def surprise(self, clips: Sequence[Samples], texts: Sequence[str]) -> float:
+        """Nats a token that the true English `texts` cost, once `clips` have been heard.
+
+        It rises with the word error rate, but is steadier and far cheaper, as clips share windows.
+        """
+        windows: list[list[tuple[Samples, str]]] = []
+        room = 0
+        for clip, text in zip(clips, texts, strict=True):
+            padded = np.pad(clip, (0, SAMPLE_RATE // 4))
+            if (room := room - len(padded)) < 0:
+                windows.append([])
+                room = WINDOW_SECONDS * SAMPLE_RATE - len(padded)
+            windows[-1].append((padded, text))
+        tokenizer, costs = self._processor.tokenizer, []
+        tokenizer.set_prefix_tokens(**self._language_options("en"), predict_timestamps=False)
+        for window in windows:
+            ids = tokenizer("".join(f" {text}" for _, text in window)).input_ids
+            given = torch.tensor([ids], device=self._device)
+            features = self._features([np.concatenate([clip for clip, _ in window])])
+            logits = self._model(features, decoder_input_ids=given[:, :-1]).logits[0].float()
+            each = torch.nn.functional.cross_entropy(logits, given[0, 1:], reduction="none")
+            in_words = [tokenizer.decode([id_]).strip().isalpha() for id_ in ids[1:]]
+            costs += each[in_words].clamp(max=_LOST_WORD).tolist()
+        return float(np.mean(costs))
 
     @torch.inference_mode()
     def detect_language(self, clips: Sequence[Samples]) -> list[str]:

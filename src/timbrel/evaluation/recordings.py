@@ -123,10 +123,8 @@ class Recordings:
             namesakes = originals[clip.id, clip.text]
             for other in [c for c in namesakes if c.speaker == clip.speaker] or namesakes:
                 with suppress(UnreadableAudio):
-                    if (
-                        other.audio
-                        and abs(duration(other.audio) * spec.frame_rate - len(codes)) < 3
-                    ):
+                    # The codes are shorter if pauses were cut out, and never much longer.
+                    if other.audio and duration(other.audio) * spec.frame_rate > len(codes) - 3:
                         yield replace(real, sound=decode(other.audio))
                         return
             yield replace(real, codes=codes)

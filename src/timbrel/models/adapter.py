@@ -16,12 +16,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from timbrel.errors import TimbrelError
-from timbrel.models.voice import ADAPTER_FILE, ADDED_FILE, Base
+from timbrel.models.voice import ADAPTER_CONFIG_FILE, ADAPTER_FILE, ADDED_FILE, Base
 from timbrel.nn.loading import read_tensors, write_tensors
 from timbrel.nn.names import Names
 from timbrel.storage import Settings, atomic, parse_settings
 
-ADAPTER_CONFIG_FILE = "adapter_config.json"
 PREFIX, DOWN, UP = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
 OUR_PATHS = Names({})
 
@@ -80,18 +79,31 @@ def save_tuned(
             write_tensors(adapter, partial)
         origin = {"base_model_name_or_path": base.source, "revision": base.revision}
         config = {"peft_type": "LORA", "task_type": None, "bias": "none", **origin, **dict(lora)}
-        with atomic(folder / ADAPTER_CONFIG_FILE) as partial:
-            partial.write_text(json.dumps(config, indent=1) + "\n")
+        _write_config(folder, config)
+
+
+def set_alpha(folder: Path, alpha: float) -> None:
+    """Scale a stored adapter, in the way that peft reads too."""
+    _write_config(folder, _read_config(folder) | {"lora_alpha": alpha})
+
+
+def _write_config(folder: Path, config: dict[str, Any]) -> None:
+    with atomic(folder / ADAPTER_CONFIG_FILE) as partial:
+        partial.write_text(json.dumps(config, indent=1) + "\n")
+
+
+def _read_config(folder: Path) -> dict[str, Any]:
+    path = folder / ADAPTER_CONFIG_FILE
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise TimbrelError(f"{path} cannot be read ({error}). Copy the voice again.") from None
 
 
 def read_adapter(folder: Path, paths: Names = OUR_PATHS) -> tuple[Lora, dict[str, Tensor]]:
     """The tensors come under our names."""
-    path = folder / ADAPTER_CONFIG_FILE
-    try:
-        stored: dict[str, Any] = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise TimbrelError(f"{path} cannot be read ({error}). Copy the voice again.") from None
-    lora = parse_settings(Lora, {n: v for n, v in stored.items() if n in Lora.model_fields}, path)
+    stored = {name: v for name, v in _read_config(folder).items() if name in Lora.model_fields}
+    lora = parse_settings(Lora, stored, folder / ADAPTER_CONFIG_FILE)
     adapter = {n.removeprefix(PREFIX): t for n, t in read_tensors(folder / ADAPTER_FILE).items()}
     downs = {ours: t for n, t in adapter.items() if n.endswith(DOWN) for ours in paths.ours(n)}
     return lora, paths.to_ours(adapter) | downs

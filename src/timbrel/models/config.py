@@ -52,6 +52,8 @@ class PromptConfig(Settings):
     token_frames: list[float]  # the usual duration of each text id
     piece_characters: PositiveInt  # longer text is spoken in pieces
     aliases: dict[str, str] = Field(default_factory=dict)  # second names of voices
+    voice_levels: dict[str, float] = Field(default_factory=dict)  # dB, added to what is made
+    emotion_levels: dict[str, float] = Field(default_factory=dict)
     trait_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @property

@@ -72,6 +72,16 @@ class PromptFormat(Prompts):
             stretch /= PACE_STEP ** delivery.traits.get(PACE, 0.0)
         return self._frames_of(text, delivery) * stretch
 
+    def gain(self, delivery: Delivery) -> float:
+        weighted = (
+            (self._voice_weights(delivery), self.config.voice_levels),
+            (delivery.emotions, self.config.emotion_levels),
+        )
+        decibels = sum(
+            w * levels.get(n, 0.0) for asked, levels in weighted for n, w in asked.items()
+        )
+        return float(10 ** (min(decibels, 0.0) / 20))
+
     def request(self, text: str, delivery: Delivery, frames: float, timed: bool = False) -> Rows:
         ids = self._tokeniser.encode(text, delivery.language)
         return self._rows(ids, frames, delivery, np.full((1, self._drawn), NO_CODE), 0)

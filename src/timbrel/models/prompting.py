@@ -50,6 +50,10 @@ class Prompts(ABC):
     def natural_frames(self, text: str, delivery: Delivery) -> float:
         """How long spoken `text` should take."""
 
+    def gain(self, delivery: Delivery) -> float:
+        """What the audio is multiplied by."""
+        return 1.0
+
     def is_speech(self, text: str) -> bool:
         """If not, the piece is a sound, which has no words to lose."""
         return True

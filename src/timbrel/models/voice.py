@@ -19,6 +19,7 @@ from timbrel.nn.shards import PICKLE_FILE, sample_tensors, weight_files
 from timbrel.storage import Settings, read_settings
 
 BASE_COPY = "base"
+ADAPTER_CONFIG_FILE = "adapter_config.json"
 ADAPTER_FILE, ADDED_FILE = "adapter_model.safetensors", "added.safetensors"
 IDENTIFYING_FILES = ("config.json", "tokenizer.json", "tokenizer.model", TAUGHT_FILE, PICKLE_FILE)
 
@@ -63,10 +64,11 @@ def digest_model(folder: Path) -> str:
     """A published model's weights are too large to read at every load, and are only sampled."""
     digest, tuned = hashlib.sha256(), [folder / ADAPTER_FILE, folder / ADDED_FILE]
     whole, sampled = [*(folder / name for name in MODEL_FILES), *tuned], []
+    whole.append(folder / ADAPTER_CONFIG_FILE)
     if (is_model := published_type(folder)) or (folder / TAUGHT_FILE).is_file():
         weights = weight_files(folder, pickled=True) if is_model else tuned
         sampled = [path for path in weights if path.name != PICKLE_FILE and path.is_file()]
-        whole = [folder / name for name in IDENTIFYING_FILES]
+        whole = [folder / name for name in (*IDENTIFYING_FILES, ADAPTER_CONFIG_FILE)]
     for path in whole:
         if path.is_file():
             with path.open("rb") as file:

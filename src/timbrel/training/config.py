@@ -26,6 +26,7 @@ class Schedule(Settings):
     batch_frames: PositiveInt = 3200  # per update, over all ranks
     batch_clips: PositiveInt | None = None  # in place of `batch_frames`
     learning_rate: PositiveFloat = 3e-3
+    vector_boost: PositiveFloat = 1.0  # times that rate for the conditioning vectors
     decay_share: float = Field(0.6, ge=0, le=1)
     warm_up: float | None = Field(None, ge=0)  # steps, or below 1 a share of them
     decay: Literal["late", "linear", "cosine"] = "late"  # only `late` holds the peak for a while

@@ -101,6 +101,12 @@ class Corpus:
         names = [name for dataset in self.datasets for name in getattr(dataset.info, kind)]
         return list(dict.fromkeys(self._rename(names) if kind == "speakers" else names))
 
+    @property
+    def levels(self) -> dict[str, dict[str, float]]:
+        """See `DatasetInfo.levels`."""
+        stored = {name: own for d in self.datasets for name, own in d.info.levels.items()}
+        return dict(zip(self._rename(list(stored)), stored.values(), strict=True))
+
     @cached_property
     def voices(self) -> dict[str, dict[str, float]]:
         """Each speaker's weights. One named as a blend of others, `a:0.7,b:0.3`, teaches it."""

@@ -100,7 +100,7 @@ class Loop:
         rate = self.recipe.learning_rate * learning_rate_share(before.step, self.steps, self.recipe)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group.get("boost", 1)
         lessons = self.sampler.lessons(self._share(items), before.epoch)
         seed = [self.recipe.seed, before.epoch, before.batch]
         outcome = guarded_update(

@@ -13,6 +13,7 @@ from timbrel.models.timing import fit_timing
 from timbrel.models.tokens import Tokeniser
 from timbrel.text.lexicon import Lexicon
 from timbrel.training.corpus import Corpus
+from timbrel.training.levels import fit_levels
 
 SURVEYED_CLIPS = 20_000
 SHORTEST_PIECE_LIMIT, LONGEST_PIECE_LIMIT = 40, 400  # characters
@@ -43,6 +44,7 @@ def configure_model(
         traits=list(trait_ranges),
         trait_ranges=trait_ranges,
         alphabet="".join(sorted(letters)),
+        **fit_levels(corpus, corpus.own_voices, as_recorded=False),
         phonemes=phonemes,
         lexicon_language=lexicon_language,
         token_frames=token_frames,
@@ -79,8 +81,13 @@ def extend_model(
         ids = tokeniser.encode(example.text, example.language)
         usual[example.speaker] += sum(old.token_frames[id_] for id_ in ids)
     letters, trait_ranges = _survey(corpus)
+    # A model is markedly less clear above the pace that it learnt to read at.
+    quickest = next(iter(old.voices.values()))
+    stretches = {name: round(max(quickest, taken[name] / usual[name]), 4) for name in voices}
+    levels = fit_levels(corpus, voices, as_recorded=True)
     grown = {
-        "voices": {name: round(taken[name] / usual[name], 4) for name in voices} | old.voices,
+        **{kind: getattr(old, kind) | own for kind, own in levels.items()},
+        "voices": stretches | old.voices,
         "aliases": aliases,
         "languages": list(dict.fromkeys([*corpus.names("languages"), *old.languages])),
         "emotions": list(dict.fromkeys([*old.emotions, *corpus.names("emotions")])),

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from timbrel.models.weights import CONTROLS
 from timbrel.training.config import Schedule
 from timbrel.training.sharding import shard_like, whole
 
@@ -78,7 +79,9 @@ def make_optimisers(
         ]
         return [adam([group for group in groups if group["params"]])]
     hidden = [p for name, p in trained.items() if name.endswith("_proj.weight")]
-    others = adam([p for name, p in trained.items() if not name.endswith("_proj.weight")])
+    boosted = [trained.pop(CONTROLS)] if CONTROLS in trained else []
+    plain = [p for name, p in trained.items() if not name.endswith("_proj.weight")]
+    others = adam([{"params": plain}, {"params": boosted, "boost": recipe.vector_boost}])
     return [Muon(hidden, recipe.weight_decay, dtype), others] if hidden else [others]
 
 

@@ -13,7 +13,9 @@ from timbrel.data.dataset import INFO_FILE, Dataset
 from timbrel.data.prepare import PATIENCE, prepare
 from timbrel.errors import TimbrelError, check_threads
 from timbrel.extras import require
+from timbrel.models.adapter import set_alpha
 from timbrel.models.families.catalogue import read_family
+from timbrel.models.families.own import OwnFamily
 from timbrel.models.family import Family
 from timbrel.models.folder import find_model
 from timbrel.models.voice import Voice
@@ -22,6 +24,7 @@ from timbrel.training.checkpoints import check_is_free
 from timbrel.training.corpus import Corpus, HoldOut
 from timbrel.training.enrolment import enrol
 from timbrel.training.run import run
+from timbrel.training.strength import choose_strength
 from timbrel.training.tune_config import TuneIdentity, read_tuning_config
 from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, name_base
 
@@ -30,15 +33,18 @@ if TYPE_CHECKING:
 
 NAME = re.compile(r"\w[\w .'-]{0,59}(?<! )")  # nothing that a blend or a script's mark uses
 PREPARE_OPTIONS = (
+    "codec",
     "language",
     "speaker",
     "emotion",
     "traits",
     "keep",
     "max_seconds",
+    "longest_pause",
     "transcribe",
     "include",
 )
+LONGEST_PAUSE = 0.24  # seconds
 EVALUATE_OPTIONS = ("sentences", "speaker_encoder")
 
 
@@ -60,6 +66,7 @@ def tune(
     name: str | None = None,
     model: str | Path | None = None,
     config: str | Path | None = None,
+    strength: float | None = None,
     evaluate: bool = True,
     recogniser: str | None = None,
     device: str | None = None,
@@ -83,6 +90,9 @@ def tune(
         raise TimbrelError(f"{model} is a tuned voice. Tune its base, or `timbrel merge` it first.")
     if name is not None:
         _check_names([name], family)
+    if strength is not None and not (lora and 0 < strength <= 1):
+        raise TimbrelError("The strength scales an adapter, and must be above 0 and at most 1.")
+    is_ours = isinstance(family, OwnFamily)
     if evaluate := evaluate and family.says_words:
         require("transformers", "data", "The report at the end of tuning")
     check_is_free(output, VoiceFolder.made_before_the_run)
@@ -92,6 +102,8 @@ def tune(
         dataset = Path(source).expanduser()
         if not (dataset / INFO_FILE).is_file():
             dataset = output / DATASET_FOLDER
+            # Our models lay text evenly over time, which a long pause upsets.
+            preparing = {"longest_pause": LONGEST_PAUSE if is_ours else None} | preparing
             prepare(source, dataset, model=base, recogniser=recogniser, device=device, **preparing)
         elif preparing:
             raise TimbrelError(f"{source} is already prepared, so it takes no {min(preparing)}.")
@@ -116,6 +128,11 @@ def tune(
             folder.keep_base(base)
             folder.describe_model(extended, None)
             run(lambda: pupil, corpus, recipe, machine, folder, ranks)
+            if lora and ranks.leads:
+                if strength:
+                    set_alpha(output, lora.lora_alpha * strength)
+                elif evaluate and is_ours and voice.language == "en" in family.offer.languages:
+                    choose_strength(output, lora.lora_alpha, recogniser, device, threads)
     if not (evaluate and ranks.leads):
         return Tuned(output, None)
     from timbrel.evaluation.evaluate import evaluate as judge

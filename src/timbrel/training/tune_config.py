@@ -13,18 +13,19 @@ from timbrel.models.family import Family
 from timbrel.storage import Settings
 from timbrel.training.config import Machine, Schedule, read_options, split_settings
 
-FEWEST_STEPS, ENOUGH_STEPS = 120, 300
+FEWEST_STEPS, ENOUGH_STEPS = 60, 150
 FULL_LEARNING_RATE = 5e-4
 
 
 class TuneRecipe(Schedule):
-    epochs: PositiveFloat = 20.0
+    epochs: PositiveFloat = 9.0
     batch_frames: PositiveInt = 1200
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 1.5e-3
+    vector_boost: PositiveFloat = 8.0
     decay_share: float = Field(0.8, ge=0, le=1)
     weight_decay: float = Field(0.0, ge=0)
     validation_share: float = Field(0.06, ge=0, le=0.5)
-    rank: PositiveInt = 16
+    rank: PositiveInt = 32
     alpha: PositiveFloat | None = None  # by default, twice the rank
     dropout: float = Field(0.0, ge=0, lt=1)
     # Layer names such as q_proj, or one regular expression over whole module paths.

@@ -1,0 +1,57 @@
+"""Turning an adapter down where, at full strength, it would cost a small model its clarity.
+
+Such a model takes on a speaker's slurring along with the voice, and no held-out loss shows it.
+Likeness falls slowly as the adapter is scaled down, and clarity comes back quickly.
+"""
+
+import sys
+from pathlib import Path
+
+import timbrel
+from timbrel.audio.reading import resample
+from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, SAMPLE_RATE, Recogniser
+from timbrel.models.adapter import set_alpha
+from timbrel.synthesiser import Synthesiser
+
+STRENGTHS = (1.0, 0.8, 0.6)
+TOLERANCE = 0.05  # nats a word beyond the base's surprise, which is about two points of word errors
+
+
+def trial_sentences() -> list[str]:
+    """Harvard sentences (IEEE, 1969; public domain), none of which a report or benchmark uses."""
+    return Path(__file__).with_name("trial_sentences.txt").read_text("utf-8").splitlines()
+
+
+def choose_strength(
+    folder: Path, alpha: float, judge: str | None, device: str | None, threads: int | None
+) -> None:
+    """Store the greatest strength that is about as clear as the base, or else the clearest."""
+    print("Listening for the strength that keeps the voice clear.", file=sys.stderr)
+    texts, recogniser = trial_sentences(), Recogniser(judge or DEFAULT_RECOGNISER, device)
+
+    def surprise(tts: Synthesiser, voices: list[str]) -> float:
+        shares = {voice: texts[at :: len(voices)] for at, voice in enumerate(voices)}
+        clips = [
+            resample(speech.samples, speech.sample_rate, SAMPLE_RATE)
+            for voice, own in shares.items()
+            for speech in tts.say_many(own, voice=voice, language="en", seed=0)
+        ]
+        return recogniser.surprise(clips, [text for own in shares.values() for text in own])
+
+    found: dict[float, float] = {}
+    allowed = None
+    for strength in STRENGTHS:
+        set_alpha(folder, alpha * strength)
+        tts = timbrel.load(folder, device=device, threads=threads, fast=False)  # with no export
+        of_base = tts.models[-1].offer.voices
+        allowed = allowed or surprise(tts, of_base[:1]) + TOLERANCE
+        found[strength] = surprise(tts, [name for name in tts.voices if name not in of_base])
+        if found[strength] <= allowed:
+            break
+    set_alpha(folder, alpha * (best := min(found, key=found.__getitem__)))
+    if best < 1:
+        print(
+            f"At full strength the voice was less clear than its base, so the adapter is set to "
+            f"{best}. For more likeness, run this again with --strength 1.",
+            file=sys.stderr,
+        )
