@@ -5,6 +5,9 @@ from hypothesis import strategies as st
 from small_models import made_up_dataset, random_lesson, small_config
 
 from timbrel import TimbrelError
+from timbrel.codecs.catalogue import MIMI
+from timbrel.data.clip import Clip
+from timbrel.data.writer import write_dataset
 from timbrel.training.config import read_training_config
 from timbrel.training.corpus import Corpus, HoldOut
 from timbrel.training.packing import pack
@@ -82,3 +85,16 @@ def test_a_bad_config_is_named(tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text + "\n")
     with pytest.raises(TimbrelError, match=message):
         read_training_config(tmp_path / "run.toml", {})
+
+
+def test_a_speaker_of_one_sentence_is_never_held_out_and_a_blend_is_no_voice(tmp_path):
+    rows = [{"text": f"Word {n}.", "speaker": f"s{n}" if n % 2 else "many"} for n in range(40)]
+    rows.append({"text": "Both.", "speaker": "many:0.75,s1:0.25"})
+    clips = (
+        Clip(str(n), *r.values(), "en", "", codes=np.ones((5, 2), int)) for n, r in enumerate(rows)
+    )
+    write_dataset(tmp_path / "data", clips, MIMI, 2)
+    corpus = Corpus([tmp_path / "data"], HoldOut(0.25, fewest_sentences=8))
+    assert list(corpus.speakers[corpus.validation]) == ["many"] * 11
+    assert corpus.voices["many:0.75,s1:0.25"] == {"many": 0.75, "s1": 0.25}
+    assert len(corpus.own_voices) == 21

@@ -12,14 +12,21 @@ from timbrel.nn.loading import read_tensors
 from timbrel.storage import write_settings
 from timbrel.text.lexicon import LEXICON_FILE
 
+# A small model stops short of what a control asks. These were fitted on the trial sentences.
+PACE_DRIVE, PITCH_GAIN = 1.6, 1.2
+
 
 def package(run: Path, output: Path) -> None:
     config, tensors = read_config(run), read_tensors(run / WEIGHTS_FILE)
     # The real speakers widen the range of voices, but have too little speech to be offered.
     prompt = config.prompt.model_copy(
-        update={"voices": {name: config.prompt.voices[name] for name in TEACHERS}}
+        update={
+            "voices": {name: config.prompt.voices[name] for name in TEACHERS},
+            "pace_drive": PACE_DRIVE,
+        }
     )
     tensors[CONTROLS] = carry_controls(tensors[CONTROLS], config.prompt, prompt)
+    tensors[CONTROLS][prompt.controls.index(("trait", "pitch"))] *= PITCH_GAIN
     save_weights(tensors, output, eight_bit=True)
     write_settings(config.model_copy(update={"prompt": prompt}), output / CONFIG_FILE)
     shutil.copyfile(run / LEXICON_FILE, output / LEXICON_FILE)

@@ -37,11 +37,12 @@ class Piece:
     def seconds(self) -> float:
         return self.frames / self.model.codec.frame_rate
 
-    def job(self, take: int = 0) -> Job:
+    def job(self, take: int = 0, hurry: float = 1.0) -> Job:
+        """`hurry` makes up for earlier takes that were late."""
         prompts = self.model.prompts
         leeway = prompts.leeway
-        # A model of unknown pace is first asked for the very length, and may stop when it likes.
-        aim = self.frames * TIMED_AIM ** (self.timed * (take + (leeway is None)))
+        # A model of unknown pace is asked for the very length, and may stop when it likes.
+        aim = self.frames * (TIMED_AIM if self.timed and not leeway else 1.0) / hurry
         allowance = leeway.allowance if leeway else LENGTH_ALLOWANCE
         return Job(
             prompts.request(self.text, self.delivery, aim, self.timed),

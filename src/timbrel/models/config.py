@@ -54,6 +54,8 @@ class PromptConfig(Settings):
     aliases: dict[str, str] = Field(default_factory=dict)  # second names of voices
     voice_levels: dict[str, float] = Field(default_factory=dict)  # dB, added to what is made
     emotion_levels: dict[str, float] = Field(default_factory=dict)
+    # A model only partly follows a change of pace, which is therefore raised to this power.
+    pace_drive: float = Field(1.0, ge=1, le=3)
     trait_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @property

@@ -6,6 +6,7 @@ What to read next is therefore always near, and stretching the text sets the pac
 """
 
 import random
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,6 +85,8 @@ class PromptFormat(Prompts):
 
     def request(self, text: str, delivery: Delivery, frames: float, timed: bool = False) -> Rows:
         ids = self._tokeniser.encode(text, delivery.language)
+        usual = self.natural_frames(text, replace(delivery, traits={}))
+        frames = usual * (frames / usual) ** self.config.pace_drive
         return self._rows(ids, frames, delivery, np.full((1, self._drawn), NO_CODE), 0)
 
     def lesson(

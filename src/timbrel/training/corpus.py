@@ -65,14 +65,17 @@ class Corpus:
         # Hashes are in random order, so the lowest are a fair sample, the same in every run.
         sentences = np.concatenate([dataset.index["sentence"] for dataset in self.datasets])
         distinct, takes = np.unique(sentences, return_counts=True)
+        # Every speaker keeps a sentence, or its voice would be offered and never taught.
+        last = dict(zip(self.speakers[order := sentences.argsort()], sentences[order], strict=True))
+        spare = ~np.isin(distinct, list(last.values()))
         held = 0
         if hold_out.share and len(distinct) >= hold_out.fewest_sentences:
             wanted = np.clip(
                 hold_out.share * len(sentences), hold_out.fewest_clips, hold_out.most_clips
             )
-            held = min(int(np.searchsorted(takes.cumsum(), wanted)) + 1, len(distinct) // 2)
-        self.held_out: list[int] = distinct[:held].tolist()
-        is_held = sentences < distinct[held]
+            held = min(int(np.searchsorted(takes[spare].cumsum(), wanted)) + 1, len(distinct) // 2)
+        self.held_out: list[int] = distinct[spare][:held].tolist()
+        is_held = np.isin(sentences, distinct[spare][:held])
         self.training, self.validation = np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
     def __getitem__(self, number: int) -> Example:

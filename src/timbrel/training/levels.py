@@ -4,7 +4,7 @@ Models learn from levelled clips, so they cannot know it themselves.
 """
 
 from collections import defaultdict
-from statistics import mean
+from statistics import median
 
 import numpy as np
 
@@ -20,11 +20,11 @@ def fit_levels(corpus: Corpus, voices: list[str], as_recorded: bool) -> dict[str
     usual: dict[str, float] = {}
     changes = defaultdict(list)
     for speaker, levels in corpus.levels.items():
-        usual[speaker] = levels.get("neutral", levels.get("", mean(levels.values())))
+        usual[speaker] = levels.get("neutral", levels.get("", median(levels.values())))
         for emotion in levels.keys() - {"neutral", ""} if len(levels) > 1 else ():
             changes[emotion].append(levels[emotion] - usual[speaker])
     emotions = {
-        name: round(float(np.clip(mean(changes[name]), QUIETEST_EMOTION, LOUDEST_EMOTION)), 1)
+        name: round(float(np.clip(median(changes[name]), QUIETEST_EMOTION, LOUDEST_EMOTION)), 1)
         for name in sorted(changes)
     }
     headroom = max([0.0, *emotions.values()])
