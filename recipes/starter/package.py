@@ -1,4 +1,4 @@
-"""Turn a finished run into the bundled starter: two voices, and 8 bits a weight."""
+"""Turn a finished run into the bundled starter: two calibrated voices, and 8 bits a weight."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,9 @@ from timbrel.storage import write_settings
 from timbrel.text.lexicon import LEXICON_FILE
 
 # A small model stops short of what a control asks. These were fitted on the trial sentences.
-PACE_DRIVE, PITCH_GAIN = 1.6, 1.2
+PACE_DRIVE, PITCH_GAIN = 1.6, 1.1
+JOHN_PITCH = 0.2  # leaves room below him, where the codec is poor
+REMAINDER_GAIN = 1.4  # an estimate that hedges blurs consonants
 
 
 def package(run: Path, output: Path) -> None:
@@ -26,7 +28,11 @@ def package(run: Path, output: Path) -> None:
         }
     )
     tensors[CONTROLS] = carry_controls(tensors[CONTROLS], config.prompt, prompt)
-    tensors[CONTROLS][prompt.controls.index(("trait", "pitch"))] *= PITCH_GAIN
+    vectors = dict(zip(prompt.controls, tensors[CONTROLS], strict=True))
+    vectors["voice", "john"] += JOHN_PITCH * vectors["trait", "pitch"]
+    vectors["trait", "pitch"] *= PITCH_GAIN
+    for name in ("head.remainder.weight", "head.remainder.bias"):
+        tensors[name] = tensors[name] * REMAINDER_GAIN
     save_weights(tensors, output, eight_bit=True)
     write_settings(config.model_copy(update={"prompt": prompt}), output / CONFIG_FILE)
     shutil.copyfile(run / LEXICON_FILE, output / LEXICON_FILE)
