@@ -1,6 +1,5 @@
 """`check`: whether a model speaks intelligibly on this machine."""
 
-import gc
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import torch
 
 import timbrel
 from timbrel.errors import TimbrelError, check_threads
+from timbrel.evaluation.memory import release_memory
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, Recogniser
 from timbrel.evaluation.report import Scores
 from timbrel.evaluation.sentences import Sentences, built_in_sentences, read_sentences
@@ -82,7 +82,7 @@ def check(
     tts = timbrel.load(model, device=device, threads=threads)
     speeches = tts.say_many(texts, voice=voice, language=language, seed=seed)
     del tts
-    gc.collect()  # A large model and the recogniser may not fit in memory together.
+    release_memory()  # A large model and the recogniser may not fit in memory together.
     takes = list(map(Take.from_speech, texts, speeches))
     listener = Recogniser(recogniser or DEFAULT_RECOGNISER, device)
     transcribe(takes, listener, language)

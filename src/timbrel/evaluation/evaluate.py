@@ -1,6 +1,5 @@
 """`evaluate`: how clearly a model speaks, and how like the real speaker."""
 
-import gc
 import os
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from timbrel.data.options import choose_codec
 from timbrel.errors import TimbrelError, check_threads
 from timbrel.evaluation import stages
 from timbrel.evaluation.curves import read_curves
+from timbrel.evaluation.memory import release_memory
 from timbrel.evaluation.page import check_folder, write_report
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, Recogniser
 from timbrel.evaluation.recordings import Recordings
@@ -27,6 +27,7 @@ from timbrel.nn.devices import choose_device
 from timbrel.text.languages import canonical_language
 
 _FEW_SENTENCES = 10
+_BATCH_CLIPS = {"cpu": 4, "cuda": 16}  # On a CPU, more take memory and save no time.
 
 
 def evaluate(
@@ -72,18 +73,18 @@ def evaluate(
     trials = plan_trials(pairs, real, languages, given, tuned is not None)
     encoder = load_speaker_encoder(speaker_encoder, device)
 
-    _begin("Speaking")
+    _begin("speaking")
     stages.speak(model, trials, seed, device, threads)
     if base:
-        _begin("Speaking with the base model")
+        _begin("speaking with the base model")
         stages.speak_before(base, trials, seed, device, threads)
-    _begin("Comparing with the recordings")
+    _begin("comparing with the recordings")
     stages.pass_through_codec(trials, spec, codebooks, real.codec, place)
     for trial in trials:
         stages.measure_similarity(trial, encoder)
 
-    _begin("Transcribing")
-    listener = Recogniser(recogniser or DEFAULT_RECOGNISER, device)
+    _begin("transcribing")
+    listener = Recogniser(recogniser or DEFAULT_RECOGNISER, device, _BATCH_CLIPS[place.type])
     curves, best_step = read_curves(folder), tuned.best_step if tuned else None
     validation = curves.get("loss", {}).get("validation", [])
     voices = []
@@ -122,5 +123,5 @@ def evaluate(
 
 
 def _begin(stage: str) -> None:
-    gc.collect()  # The last stage's model may be held in a reference cycle.
-    print(f"Evaluating: {stage.lower()}.", file=sys.stderr)
+    release_memory()
+    print(f"Evaluating: {stage}.", file=sys.stderr)
