@@ -8,7 +8,6 @@ from timbrel.codecs.base import FRAME_STEP, Codec
 from timbrel.codecs.catalogue import load_codec
 from timbrel.data.clip import Codes
 from timbrel.nn.devices import fast_dtype
-from timbrel.nn.state import State
 
 _CPU_CHUNK_FRAMES = 32  # Larger activations go back to the system when freed, and fault in again.
 
@@ -20,9 +19,8 @@ def load_fast_codec(name: str, device: torch.device) -> Codec:
     return codec
 
 
-@torch.inference_mode()
 def decode_codes(codec: Codec, codes: Codes) -> Samples:
-    """Codes [frames, codebooks] -> audio at the codec's rate."""
+    """Codes [frames, codebooks] -> mono audio at the codec's rate."""
     padded = np.pad(codes.astype(np.int64), ((0, -len(codes) % FRAME_STEP), (0, 0)))
-    latent = codec.dequantise(torch.from_numpy(padded)[None].to(codec.codebooks.device))
-    return codec.decode(latent, State())[0, : len(codes) * codec.spec.frame_samples].cpu().numpy()
+    channels = codec.render(torch.from_numpy(padded)[None].to(codec.codebooks.device))[0]
+    return channels.mean(dim=0)[: len(codes) * codec.spec.frame_samples].cpu().numpy()
