@@ -5,13 +5,15 @@ Likeness falls slowly as the adapter is scaled down, and clarity comes back quic
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import timbrel
 from timbrel.audio.reading import resample
+from timbrel.evaluation.memory import release_memory
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, SAMPLE_RATE, Recogniser
 from timbrel.models.adapter import set_alpha
-from timbrel.synthesiser import Synthesiser
+from timbrel.models.voice import find_base, read_voice
 
 STRENGTHS = (1.0, 0.8, 0.6)
 TOLERANCE = 0.05  # nats a word beyond the base's surprise, which is about two points of word errors
@@ -29,7 +31,9 @@ def choose_strength(
     print("Listening for the strength that keeps the voice clear.", file=sys.stderr)
     texts, recogniser = trial_sentences(), Recogniser(judge or DEFAULT_RECOGNISER, device)
 
-    def surprise(tts: Synthesiser, voices: list[str]) -> float:
+    def surprise(model: Path, voices: Sequence[str | None]) -> float:
+        release_memory()
+        tts = timbrel.load(model, device=device, threads=threads, fast=False)  # with no export
         shares = {voice: texts[at :: len(voices)] for at, voice in enumerate(voices)}
         clips = [
             resample(speech.samples, speech.sample_rate, SAMPLE_RATE)
@@ -38,14 +42,13 @@ def choose_strength(
         ]
         return recogniser.surprise(clips, [text for own in shares.values() for text in own])
 
+    tuned = read_voice(folder)
+    assert tuned
+    allowed = surprise(find_base(folder, tuned), [None]) + TOLERANCE
     found: dict[float, float] = {}
-    allowed = None
     for strength in STRENGTHS:
         set_alpha(folder, alpha * strength)
-        tts = timbrel.load(folder, device=device, threads=threads, fast=False)  # with no export
-        of_base = tts.models[-1].offer.voices
-        allowed = allowed or surprise(tts, of_base[:1]) + TOLERANCE
-        found[strength] = surprise(tts, [name for name in tts.voices if name not in of_base])
+        found[strength] = surprise(folder, list(tuned.speakers))
         if found[strength] <= allowed:
             break
     set_alpha(folder, alpha * (best := min(found, key=found.__getitem__)))

@@ -12,18 +12,21 @@ import torch
 from timbrel.data.dataset import INFO_FILE, Dataset
 from timbrel.data.prepare import PATIENCE, prepare
 from timbrel.errors import TimbrelError, check_threads
+from timbrel.evaluation.memory import release_memory
 from timbrel.extras import require
 from timbrel.models.adapter import set_alpha
+from timbrel.models.config import ModelConfig
 from timbrel.models.families.catalogue import read_family
 from timbrel.models.families.own import OwnFamily
 from timbrel.models.family import Family
 from timbrel.models.folder import find_model
-from timbrel.models.voice import Voice
-from timbrel.nn.ranks import join_ranks
+from timbrel.models.voice import Taught, Voice
+from timbrel.nn.ranks import Ranks, join_ranks
 from timbrel.training.checkpoints import check_is_free
+from timbrel.training.config import Machine
 from timbrel.training.corpus import Corpus, HoldOut
 from timbrel.training.enrolment import enrol
-from timbrel.training.run import run
+from timbrel.training.run import Pupil, run
 from timbrel.training.strength import choose_strength
 from timbrel.training.tune_config import TuneIdentity, read_tuning_config
 from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, name_base
@@ -121,18 +124,21 @@ def tune(
         folder = VoiceFolder(output, ranks, voice, lora, family.paths)
         digests = [corpus.datasets[0].info.digest]
         identity = TuneIdentity(recipe=recipe, datasets=digests, base=voice.base.digest, name=name)
-        pupil, extended = enrol(
-            family, corpus, list(speakers), aliases, recipe, machine, ranks.device
+        _teach(
+            *enrol(family, corpus, list(speakers), aliases, recipe, machine, ranks.device),
+            family,
+            corpus,
+            folder,
+            identity,
+            machine,
+            ranks,
         )
-        with folder.claimed(identity):
-            folder.keep_base(base)
-            folder.describe_model(extended, None)
-            run(lambda: pupil, corpus, recipe, machine, folder, ranks)
-            if lora and ranks.leads:
-                if strength:
-                    set_alpha(output, lora.lora_alpha * strength)
-                elif evaluate and is_ours and voice.language == "en" in family.offer.languages:
-                    choose_strength(output, lora.lora_alpha, recogniser, device, threads)
+    release_memory()
+    if lora and ranks.leads:
+        if strength:
+            set_alpha(output, lora.lora_alpha * strength)
+        elif evaluate and is_ours and voice.language == "en" in family.offer.languages:
+            choose_strength(output, lora.lora_alpha, recogniser, device, threads)
     if not (evaluate and ranks.leads):
         return Tuned(output, None)
     from timbrel.evaluation.evaluate import evaluate as judge
@@ -146,6 +152,23 @@ def tune(
         output, source, output / REPORT_FOLDER, dataset=dataset, **judging, **machine_options
     )
     return Tuned(output, report)
+
+
+def _teach(
+    pupil: Pupil,
+    description: ModelConfig | Taught,
+    base: Family,
+    corpus: Corpus,
+    folder: VoiceFolder,
+    identity: TuneIdentity,
+    machine: Machine,
+    ranks: Ranks,
+) -> None:
+    """The model lives only as long as this call, which leaves room for the judges."""
+    with folder.claimed(identity):
+        folder.keep_base(base.folder)
+        folder.describe_model(description, None)
+        run(lambda: pupil, corpus, identity.recipe, machine, folder, ranks)
 
 
 def _name_speakers(dataset: Dataset, name: str | None) -> tuple[dict[str, str], dict[str, str]]:
