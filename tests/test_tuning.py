@@ -142,8 +142,10 @@ def test_a_stopped_run_resumes_to_the_same_bits(dataset, voice, tmp_path, monkey
         patch.setattr(Loop, "_update", fail_at_the_third)
         timbrel.tune(dataset, tmp_path, name="ben", **QUICK)
     timbrel.tune(dataset, tmp_path, name="ben", **QUICK)
-    name = "checkpoints/step-000000004/model.safetensors"
-    assert (tmp_path / name).read_bytes() == (voice / name).read_bytes()
+    timbrel.tune(dataset, tmp_path, name="ben", **QUICK)  # finished, so it changes nothing
+    for name in ("logs/metrics.jsonl", "adapter_model.safetensors", "added.safetensors"):
+        assert (tmp_path / name).read_bytes() == (voice / name).read_bytes()
+    assert not list(tmp_path.glob("checkpoints/*/*.safetensors"))
 
 
 def test_full_tuning_has_no_adapter_and_a_spare_name_is_the_main_speakers(dataset, tmp_path):

@@ -81,7 +81,8 @@ def make_optimisers(
     hidden = [p for name, p in trained.items() if name.endswith("_proj.weight")]
     boosted = [trained.pop(CONTROLS)] if CONTROLS in trained else []
     plain = [p for name, p in trained.items() if not name.endswith("_proj.weight")]
-    others = adam([{"params": plain}, {"params": boosted, "boost": recipe.vector_boost}])
+    groups = [{"params": plain}, {"params": boosted, "boost": recipe.vector_boost}]
+    others = adam(groups)
     return [Muon(hidden, recipe.weight_decay, dtype), others] if hidden else [others]
 
 

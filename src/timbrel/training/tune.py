@@ -169,6 +169,7 @@ def _teach(
         folder.keep_base(base.folder)
         folder.describe_model(description, None)
         run(lambda: pupil, corpus, identity.recipe, machine, folder, ranks)
+        folder.drop_checkpoint_tensors()
 
 
 def _name_speakers(dataset: Dataset, name: str | None) -> tuple[dict[str, str], dict[str, str]]:

@@ -49,6 +49,12 @@ class VoiceFolder(RunFolder):
                     for path in files:
                         shutil.copyfile(path, partial / path.name)
 
+    def drop_checkpoint_tensors(self) -> None:
+        """They are thrice the adapter's size, and a finished run needs only its progress."""
+        with self._writing():
+            for path in self._checkpoints.glob("*/*.safetensors") if self._ranks.leads else ():
+                path.unlink()
+
     def _write_weights(self, trained: dict[str, Tensor], step: int) -> None:
         save_tuned(trained, self._lora, self._voice.base, self.folder, self._paths)
         write_settings(self._voice.model_copy(update={"best_step": step}), self.folder / VOICE_FILE)
