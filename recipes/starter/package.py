@@ -12,8 +12,8 @@ from timbrel.nn.loading import read_tensors
 from timbrel.storage import write_settings
 from timbrel.text.lexicon import LEXICON_FILE
 
-# A small model stops short of what a control asks. These were fitted on the trial sentences.
-PACE_DRIVE, PITCH_GAIN = 1.6, 1.1
+# A small model does not follow a control to the letter.
+PACE_DRIVE, PITCH_GAIN = 1.6, 0.9
 JOHN_PITCH = 0.2  # leaves room below him, where the codec is poor
 REMAINDER_GAIN = 1.4  # an estimate that hedges blurs consonants
 
