@@ -74,9 +74,10 @@ def test_pace_divides_the_expected_length():
     assert (slow / usual, usual / quick) == pytest.approx((1.25, 1.25))
 
 
-def test_a_duration_counts_pauses_and_is_met_exactly_by_early_takes():
-    joiner = Joiner(plan("Hello there. [pause 1s] And good day to you.", duration=3.5), RATE)
-    assert sum(map(len, joiner.join(hum))) == 3.5 * RATE
+@pytest.mark.parametrize("seconds", [3, 4.5])
+def test_a_duration_counts_pauses_and_is_met_by_late_and_early_takes(seconds):
+    joiner = Joiner(plan("Hello there. [pause 1s] And good day to you.", duration=seconds), RATE)
+    assert sum(map(len, joiner.join(hum))) == pytest.approx(seconds * RATE, abs=2)
 
 
 def test_joins_have_no_clicks_and_cues_say_when_each_piece_sounds():

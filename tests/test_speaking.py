@@ -81,7 +81,7 @@ def test_reaching_the_budget_is_reported(starter, monkeypatch):
 def test_a_file_redoes_a_runaway_piece_and_a_stream_reports_it(starter, monkeypatch, tmp_path):
     job = Piece.job
 
-    def first_take_of_the_second_piece_is_cut(piece, take=0, hurry=1):
+    def first_take_of_the_second_piece_is_cut(piece, take=0):
         cut = (piece.seed[1], take) == (1, 0)
         return replace(job(piece, take), **{"max_frames": 5} if cut else {})
 

@@ -1,51 +1,52 @@
-"""Changing the speed of a stream of speech without changing its pitch."""
+"""Changing the speed of a stream of speech without changing its pitch.
 
-import math
-from collections.abc import Iterator
-from contextlib import suppress
+Each hop of the output fades from where the last one would go on, into the place near the due one
+whose waveform agrees with it best (WSOLA; Verhelst and Roelands, 1993).
+"""
 
-import av
-import av.filter
 import numpy as np
 
 from timbrel.audio.signal import Samples
 
-# FFmpeg's `atempo` overlaps windows where their waveforms agree. Past a factor of 2 it would skip
-# samples, and below 1/2 it refuses, so larger changes take several stages.
-MOST_PER_STAGE = 2
-BLOCK = 480  # samples; a stage keeps back as much as it was last given
-FLUSH_SECONDS = 0.5  # of silence, which pushes out all that the stages hold
+HOP_SECONDS = 0.0125
+REACH_SECONDS = 0.009  # each way, which covers a period of the lowest voices
 
 
 class Stretcher:
     def __init__(self, speed: float, sample_rate: int) -> None:
-        self._speed, self._rate = speed, sample_rate
+        self._speed = speed
+        self._hop, self._reach = (
+            round(HOP_SECONDS * sample_rate),
+            round(REACH_SECONDS * sample_rate),
+        )
+        self._fade = np.sin(np.linspace(0, np.pi / 2, self._hop, dtype=np.float32)) ** 2
+        self._held = np.zeros(0, np.float32)
+        # Places in the input: of the first held sample, and of what follows the last hop.
+        self._start = self._next = 0
         self._taken = self._given = 0
-        stages = max(1, math.ceil(abs(math.log(speed, MOST_PER_STAGE))))
-        self._graph = graph = av.filter.Graph()
-        graph.threads = 1
-        graph.link_nodes(
-            graph.add("abuffer", f"sample_rate={sample_rate}:sample_fmt=flt:channel_layout=mono"),
-            *(graph.add("atempo", f"{speed ** (1 / stages):.9f}") for _ in range(stages)),
-            graph.add("abuffersink"),
-        ).configure()
 
     def stretch(self, samples: Samples, last: bool = False) -> Samples:
         """What is ready so far. After the `last` call, the length is the input's over the speed."""
         self._taken += len(samples)
-        if last:
-            samples = np.pad(samples, (0, round(FLUSH_SECONDS * self._rate)))
-        for start in range(0, len(samples), BLOCK):
-            frame = av.AudioFrame.from_ndarray(samples[None, start : start + BLOCK], "flt", "mono")
-            frame.sample_rate = self._rate
-            self._graph.push(frame)
-        ready = np.concatenate([np.zeros(0, np.float32), *self._pull()])
-        if last:
-            ready = ready[: max(0, round(self._taken / self._speed) - self._given)]
-        self._given += len(ready)
-        return ready
-
-    def _pull(self) -> Iterator[Samples]:
-        with suppress(BlockingIOError):
-            while isinstance(frame := self._graph.pull(), av.AudioFrame):
-                yield np.asarray(frame.to_ndarray()[0], np.float32)
+        hop, span = self._hop, 2 * self._hop
+        flush = np.zeros((2 * self._reach + 2 * span) * last, np.float32)
+        held = np.concatenate([self._held, samples, flush])
+        hops, wanted = [samples[:0]], round(self._taken / self._speed) - self._given
+        while True:
+            due = round(self._given * self._speed) - self._start
+            first, follows = max(0, due - self._reach), self._next - self._start
+            if max(due + self._reach, follows) + span > len(held):
+                break
+            candidates = held[first : due + self._reach + span]
+            energy = np.r_[0, np.square(candidates, dtype=np.float64).cumsum()]
+            agreement = np.correlate(candidates, held[follows:][:span])
+            best = first + int(
+                (agreement / np.sqrt(energy[span:] - energy[:-span] + 1e-9)).argmax()
+            )
+            old, new = held[follows:][:hop], held[best:][:hop]
+            hops.append(old + (new - old) * self._fade)
+            self._next, self._given = self._start + best + hop, self._given + hop
+        used = min(first, follows)
+        self._held, self._start = held[used:], self._start + used
+        ready = np.concatenate(hops)
+        return np.pad(ready, (0, max(0, wanted - len(ready))))[:wanted] if last else ready

@@ -19,7 +19,7 @@ def with_one_voice(parts: list[Part]) -> list[Part]:
     limit = max(1, round(len(longest.text) * AUDITION_FRAMES / longest.frames))
     text = max(split_text(longest.text, limit), key=len)
     frames = longest.model.prompts.natural_frames(text, longest.delivery)
-    trial = replace(longest, text=text, frames=frames, timed=False)
+    trial = replace(longest, text=text, frames=frames, lasts=None)
     (take,) = record([trial])
     if take.finish_reason != "stop":  # a take that ran away is no voice to copy
         return parts

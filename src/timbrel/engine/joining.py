@@ -1,15 +1,17 @@
 """Joining a plan's parts into one signal: gaps, timing, no clicks, and a cue for each piece."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import numpy as np
 
 from timbrel.audio.signal import Samples
+from timbrel.audio.stretch import Stretcher
 from timbrel.engine.engine import Chunk
 from timbrel.engine.plan import Piece, Plan, Recording
 from timbrel.text.subtitles import Cue, FinishReason
 
 BRIDGE_SECONDS = 0.004
+MOST_SPEED = 2.0  # past this, a piece is better late than garbled
 
 
 class Joiner:
@@ -30,24 +32,39 @@ class Joiner:
 
     def join(self, make: Callable[[Piece], Iterable[Chunk]]) -> Generator[Samples, None, None]:
         """The audio of the plan. `make` gives a piece's chunks; empty ones pass through."""
-        due = 0.0
         for part in self.plan.parts:
-            start, due = self._position, due + part.seconds
+            start = self._position
             if isinstance(part, Piece):
-                reason, peak = None, 0.0
-                for chunk in make(part):
-                    reason = chunk.finish_reason
-                    peak = max(peak, float(np.abs(chunk.samples).max(initial=0)))
-                    yield self._add(chunk.samples * part.gain, opens=self._position == start)
-                assert reason
-                self._cue(start, part.caption, part.judge(reason, self._position - start, peak))
-                if part.timed:
-                    yield self._silence(due - self.seconds)
+                yield from self._speak(part, make(part))
             elif isinstance(part, Recording):
                 yield self._add(part.samples.copy(), opens=True)
                 self._cue(start, part.caption, "stop")
             else:
                 yield self._silence(part.seconds)
+
+    def _speak(self, piece: Piece, chunks: Iterable[Chunk]) -> Iterator[Samples]:
+        """A timed piece is held back until it is whole, and then fitted to its time."""
+        start, made, peak, reason = self._position, 0, 0.0, None
+        held: list[Samples] = []
+        for chunk in chunks:
+            made, reason = made + len(chunk.samples), chunk.finish_reason
+            peak = max(peak, float(np.abs(chunk.samples).max(initial=0)))
+            samples = chunk.samples * piece.gain
+            if piece.lasts:
+                held.append(samples)
+                samples = self._fit(np.concatenate(held), piece.lasts) if reason else samples[:0]
+            yield self._add(samples, opens=self._position == start)
+        assert reason
+        self._cue(start, piece.caption, piece.judge(reason, made, peak))
+        if piece.lasts:
+            yield self._silence(piece.lasts - (self._position - start) / self.sample_rate)
+
+    def _fit(self, samples: Samples, seconds: float) -> Samples:
+        """Speech that is early is left as it is, since silence can fill its time."""
+        speed = min(len(samples) / self.sample_rate / seconds, MOST_SPEED)
+        return (
+            Stretcher(speed, self.sample_rate).stretch(samples, last=True) if speed > 1 else samples
+        )
 
     def _cue(self, start: int, caption: str, reason: FinishReason) -> None:
         self.cues.append(Cue(start / self.sample_rate, self.seconds, caption, reason))

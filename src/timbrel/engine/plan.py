@@ -1,7 +1,7 @@
 """A request as a list of parts: pieces of speech to make, silences and recordings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from timbrel.audio.signal import Samples
 from timbrel.engine.engine import Job
@@ -15,8 +15,8 @@ from timbrel.text.subtitles import FinishReason
 LENGTH_ALLOWANCE, SPARE_FRAMES = 1.4, 8
 # Nor may it stop before this share of them: a pause between sentences is not the end.
 SHORTEST_SHARE = 0.75
-# Time left over can be filled with silence, but words cannot be cut, so a timed piece aims short.
-TIMED_AIM = 0.97
+# Hurried past this share of its natural length, a small model drops sounds.
+LEAST_TIMED_SHARE = 0.95
 AUDIBLE_PEAK = 0.01
 
 
@@ -29,23 +29,25 @@ class Piece:
     frames: float  # how long it should take
     sampling: Sampling
     seed: tuple[int, ...]
-    timed: bool = False  # whether that length was asked for
+    lasts: float | None = None  # the seconds that were asked for, which its audio is fitted to
     primer: Samples | None = None
     gain: float = 1.0
 
     @property
     def seconds(self) -> float:
-        return self.frames / self.model.codec.frame_rate
+        return self.lasts or self.frames / self.model.codec.frame_rate
 
-    def job(self, take: int = 0, hurry: float = 1.0) -> Job:
-        """`hurry` makes up for earlier takes that were late."""
+    def timed(self, stretch: float) -> "Piece":
+        """The same piece, to last `stretch` times as long."""
+        share = stretch if self.model.prompts.leeway else max(stretch, LEAST_TIMED_SHARE)
+        return replace(self, frames=self.frames * share, lasts=self.seconds * stretch)
+
+    def job(self, take: int = 0) -> Job:
         prompts = self.model.prompts
         leeway = prompts.leeway
-        # A model of unknown pace is asked for the very length, and may stop when it likes.
-        aim = self.frames * (TIMED_AIM if self.timed and not leeway else 1.0) / hurry
         allowance = leeway.allowance if leeway else LENGTH_ALLOWANCE
         return Job(
-            prompts.request(self.text, self.delivery, aim, self.timed),
+            prompts.request(self.text, self.delivery, self.frames, self.lasts is not None),
             self.sampling,
             (*self.seed, take) if take else self.seed,
             1 if leeway else self._fewest_frames,

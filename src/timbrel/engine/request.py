@@ -80,10 +80,8 @@ class Request:
         stretch = self._stretch(Plan(parts))
         for number, (at, piece) in enumerate(zip(places, Plan(parts).pieces, strict=True)):
             parts[at] = replace(
-                piece,
-                frames=piece.frames * stretch,
+                piece if self._duration is None else piece.timed(stretch),
                 seed=(seed, number),
-                timed=self._duration is not None,
                 gain=lead_in.gain if lead_in else piece.model.prompts.gain(piece.delivery),
             )
         return Plan(with_one_voice(parts))
