@@ -7,13 +7,13 @@ import torch
 
 import timbrel
 from timbrel.errors import TimbrelError, check_threads
-from timbrel.evaluation.memory import release_memory
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, Recogniser
 from timbrel.evaluation.report import Scores
 from timbrel.evaluation.sentences import Sentences, built_in_sentences, read_sentences
 from timbrel.evaluation.takes import Take, score, transcribe
 from timbrel.evaluation.verdict import UNCLEAR_WORD_ERROR_RATE
 from timbrel.extras import require
+from timbrel.memory import release_memory
 from timbrel.models.families.catalogue import read_family
 from timbrel.models.folder import find_model
 from timbrel.text.languages import canonical_language

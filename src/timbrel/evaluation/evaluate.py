@@ -11,7 +11,6 @@ from timbrel.data.options import choose_codec
 from timbrel.errors import TimbrelError, check_threads
 from timbrel.evaluation import stages
 from timbrel.evaluation.curves import read_curves
-from timbrel.evaluation.memory import release_memory
 from timbrel.evaluation.page import check_folder, write_report
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, Recogniser
 from timbrel.evaluation.recordings import Recordings
@@ -21,6 +20,7 @@ from timbrel.evaluation.speaker_encoder import load_speaker_encoder
 from timbrel.evaluation.trial import match_speakers, plan_trials
 from timbrel.evaluation.verdict import judge
 from timbrel.extras import require
+from timbrel.memory import release_memory
 from timbrel.models.families.catalogue import read_family
 from timbrel.models.folder import find_model
 from timbrel.nn.devices import choose_device

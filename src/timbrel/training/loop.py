@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from timbrel.errors import TimbrelError
+from timbrel.memory import trim_heap
 from timbrel.training.checkpoints import Progress, RunFolder
 from timbrel.training.config import Machine, Schedule
 from timbrel.training.learner import Learner
@@ -123,6 +124,7 @@ class Loop:
         if outcome.updated:
             self.report.advance(self.progress.step, outcome.loss)
             if self.progress.step % LOG_EVERY == 0:
+                trim_heap()  # Kernels that are cached for each shape break the heap into pieces.
                 values = {
                     "loss": outcome.loss,
                     "audio_loss": outcome.loss - outcome.text_loss,

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import timbrel
 from timbrel.audio.reading import resample
-from timbrel.evaluation.memory import release_memory
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, SAMPLE_RATE, Recogniser
+from timbrel.memory import release_memory
 from timbrel.models.adapter import set_alpha
 from timbrel.models.voice import find_base, read_voice
 

@@ -12,8 +12,8 @@ import torch
 from timbrel.data.dataset import INFO_FILE, Dataset
 from timbrel.data.prepare import PATIENCE, prepare
 from timbrel.errors import TimbrelError, check_threads
-from timbrel.evaluation.memory import release_memory
 from timbrel.extras import require
+from timbrel.memory import release_memory
 from timbrel.models.adapter import set_alpha
 from timbrel.models.config import ModelConfig
 from timbrel.models.families.catalogue import read_family
