@@ -158,16 +158,23 @@ def write_lfm3(folder, dtype=torch.float32):
 
 
 def write_nano(folder):
-    """Like the published one, a pickle whose heads share memory with its tables."""
     tensors = seeded_like(published_shapes(folder, NANO))
+    write_moss_nano(folder / "audio_tokenizer")
+    return save_nano(folder, tensors, patience=0.3)
+
+
+def save_nano(folder, tensors, patience):
+    """Like the published one, a pickle whose heads share memory with its tables.
+
+    `patience` leans the model towards going on, and away from its end token.
+    """
     words = tensors["text_lm_head.weight"] = tensors["transformer.wte.weight"]
-    tensors["local_transformer.ln_f.bias"] += 0.3 * (words[9] - words[7])  # so that it lasts
-    for k in range(NANO["n_vq"]):
-        tensors[f"audio_lm_heads.{k}.weight"] = tensors[f"audio_embeddings.{k}.weight"]
+    tensors["local_transformer.ln_f.bias"] += patience * (words[9] - words[7])
+    for name in [name for name in tensors if name.startswith("audio_embeddings.")]:
+        tensors[name.replace("embeddings", "lm_heads")] = tensors[name]
     torch.save(tensors, folder / "pytorch_model.bin")
     pieces = Path(__file__).parents[1] / "data" / "recorded" / "nano_tokenizer.model"
     shutil.copy(pieces, folder / "tokenizer.model")
-    write_moss_nano(folder / "audio_tokenizer")
     return folder
 
 
