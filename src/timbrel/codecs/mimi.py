@@ -42,7 +42,7 @@ class Residual(Chain):
 
 
 class Mimi(Codec):
-    eight_bit_part = "decoder_transformer"  # rounding the convolutions too costs 14 dB
+    eight_bit_part = "decoder"  # its transformer and its convolutions
     chunk_frames = 96
 
     def __init__(self, spec: CodecSpec, config: MimiConfig) -> None:

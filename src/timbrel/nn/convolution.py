@@ -6,6 +6,7 @@ other linear layer.
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from timbrel.nn.state import State
 
@@ -41,28 +42,34 @@ class CausalConv(nn.Module):
         super().__init__()
         self.taps, self.down, self.up = taps, down, up
         self.folded_inputs, self.outputs = down * inputs, outputs
-        # Rows are copied once per tap, so that is done on the narrower side of the product.
-        self.taps_after = taps > 1 and up * outputs < inputs and down == 1 and bias
-        if self.taps_after:
-            self.linear = nn.Linear(inputs, taps * up * outputs, bias=False)
-            self.bias = nn.Parameter(torch.zeros(up * outputs))
-        else:
-            self.linear = nn.Linear(taps * down * inputs, up * outputs, bias=bias)
+        self.linear = nn.Linear(taps * down * inputs, up * outputs, bias=bias)
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         """[B, T, inputs] -> [B, T * up / down, outputs]."""
         if self.down > 1:
             x = x.reshape(x.shape[0], -1, self.folded_inputs)
-        if self.taps_after:
-            terms = with_history(self.linear(x), self.taps - 1, state)
-            y: Tensor = self.bias
-            for tap, term in enumerate(terms.chunk(self.taps, dim=-1)):
-                y = y + _shifted(term, tap, self.taps)
-        elif self.taps > 1:
-            y = self.linear(windows(with_history(x, self.taps - 1, state), self.taps))
-        else:
-            y = self.linear(x)
+        if self.linear.out_features == 1 < self.taps:
+            return self._sum_taps(x, state)
+        if self.taps > 1:
+            x = with_history(x, self.taps - 1, state)
+            if self.linear.out_features < self.folded_inputs and self.down == 1:
+                return self._slide(x)
+            x = windows(x, self.taps)
+        y: Tensor = self.linear(x)
         return y.reshape(y.shape[0], -1, self.outputs) if self.up > 1 else y
+
+    def _slide(self, x: Tensor) -> Tensor:
+        """With few outputs, copying each row once per tap would cost more than the product."""
+        kernel = self.linear.weight.view(-1, 1, self.taps, self.folded_inputs).permute(0, 3, 1, 2)
+        y = functional.conv2d(x[:, None].permute(0, 3, 1, 2), kernel, self.linear.bias)
+        return y.permute(0, 2, 3, 1).reshape(x.shape[0], -1, self.outputs)
+
+    def _sum_taps(self, x: Tensor, state: State) -> Tensor:
+        """For a single output, where a convolution's kernel would leave most of a vector idle."""
+        terms = functional.linear(x, self.linear.weight.view(self.taps, -1))
+        terms = with_history(terms, self.taps - 1, state).mT.contiguous()[..., None]
+        shifted = [_shifted(terms[:, tap], tap, self.taps) for tap in range(self.taps)]
+        return sum(shifted, 0 if self.linear.bias is None else self.linear.bias)
 
     def convert(self, weight: Tensor, bias: Tensor | None) -> dict[str, Tensor]:
         """Our tensors, from those of a `Conv1d` or (if `up` > 1) a `ConvTranspose1d`."""
@@ -72,11 +79,9 @@ class CausalConv(nn.Module):
             # The kernel's second half is what the previous row adds to this row's output.
             weight = weight.unflatten(2, (self.taps, self.up)).flip(2).permute(3, 1, 2, 0)
             weight = weight.reshape(self.up * self.outputs, -1)
-        if self.taps_after:
-            weight = torch.cat(weight.chunk(self.taps, dim=1))
         converted = {"linear.weight": weight.contiguous()}
         if bias is not None:
-            converted["bias" if self.taps_after else "linear.bias"] = bias.repeat(self.up)
+            converted["linear.bias"] = bias.repeat(self.up)
         return converted
 
 
