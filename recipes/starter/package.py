@@ -14,6 +14,7 @@ from timbrel.text.lexicon import LEXICON_FILE
 
 # A small model does not follow a control to the letter.
 PACE_DRIVE, PITCH_GAIN = 1.6, 0.9
+PITCH_RISE = 0.65  # The teachers' formants rose with their pitch, and high voices are less clear.
 JOHN_PITCH = 0.2  # leaves room below him, where the codec is poor
 REMAINDER_GAIN = 1.4  # an estimate that hedges blurs consonants
 
@@ -25,6 +26,7 @@ def package(run: Path, output: Path) -> None:
         update={
             "voices": {name: config.prompt.voices[name] for name in TEACHERS},
             "pace_drive": PACE_DRIVE,
+            "rising_shares": {"pitch": PITCH_RISE},
         }
     )
     tensors[CONTROLS] = carry_controls(tensors[CONTROLS], config.prompt, prompt)

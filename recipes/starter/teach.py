@@ -13,10 +13,12 @@ from huggingface_hub import hf_hub_download
 from piper import PiperConfig, PiperVoice, SynthesisConfig
 from piper.patch_voice_with_alignment import add_alignment_output
 
+from timbrel.data.traits import UNIT_RATIOS
+
 TEACHERS = {"linda": "ljspeech", "john": "john"}
 LEAD_IN, TRAILING_SILENCE = 0.05, 0.14  # seconds
 AUDIBLE = 0.01  # of the peak
-PITCH_RANGE = 2 ** (4 / 12)  # the frequency ratio that the trait pitch=1 stands for
+PITCH_RANGE = UNIT_RATIOS["pitch"]  # the frequency ratio that the trait pitch=1 stands for
 # Slower and steadier than Piper's own settings, under which the codec loses more consonants.
 LENGTH_SCALE, NOISE_SCALE = 1.18, 0.3
 Take = tuple[np.ndarray, int, str, float]  # audio, sample rate, speaker and pitch

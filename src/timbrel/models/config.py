@@ -56,6 +56,8 @@ class PromptConfig(Settings):
     emotion_levels: dict[str, float] = Field(default_factory=dict)
     # A model only partly follows a change of pace, which is therefore raised to this power.
     pace_drive: float = Field(1.0, ge=1, le=3)
+    # The share of a trait's positive values that reaches the model, if it overshoots there.
+    rising_shares: dict[str, PositiveFloat] = Field(default_factory=dict)
     trait_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @property

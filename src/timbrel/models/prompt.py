@@ -156,7 +156,10 @@ class PromptFormat(Prompts):
                 "neutral": max(0, 1 - sum(delivery.emotions.values())),
                 **delivery.emotions,
             },
-            "trait": delivery.traits,
+            "trait": {
+                name: value * self.config.rising_shares.get(name, 1.0) if value > 0 else value
+                for name, value in delivery.traits.items()
+            },
         }
         controls = [asked[kind].get(name, 0.0) for kind, name in self.config.controls]
         positions = np.concatenate([middles, times], dtype=np.float32)
