@@ -15,11 +15,13 @@ import timbrel
 from timbrel import TimbrelError
 from timbrel.audio.reading import read_audio
 from timbrel.evaluation.recogniser import Recogniser
+from timbrel.locking import claim
 from timbrel.models import folder as folders
+from timbrel.models.adapter import set_alpha
 from timbrel.models.folder import STARTER, read_config
 from timbrel.models.voice import Base, digest_model, find_base, read_voice
 from timbrel.models.weights import TOKENS, build_model, load_model, read_weights
-from timbrel.training.merge import load_unmerged, probe_logits
+from timbrel.training.merging import load_unmerged, probe_logits
 from timbrel.training.strength import choose_strength
 from timbrel.training.voice_folder import name_base
 
@@ -227,15 +229,29 @@ def test_the_adapter_is_turned_down_only_as_far_as_clarity_needs(
     folder, left = shutil.copytree(voice, tmp_path / "voice"), list(surprises)
     judge = SimpleNamespace(surprise=lambda clips, texts: left.pop(0))
     monkeypatch.setattr("timbrel.training.strength.Recogniser", lambda *_: judge)
-    monkeypatch.setattr(timbrel.Synthesiser, "say_many", lambda *_, **__: [])
+    mute = SimpleNamespace(say_many=lambda *_, **__: [])
+    monkeypatch.setattr(timbrel, "load", lambda *_, **__: mute)
     choose_strength(folder, 64.0, None, "cpu", None)
     assert not left
+    set_alpha(folder, 1.0)
+    choose_strength(folder, 64.0, None, "cpu", None)  # remembered, as no surprise is left
     name = "backbone.layers.0.mixer.q_proj.weight"
     base, full, chosen = (read_weights(f)[name] for f in (STARTER, voice, folder))
     torch.testing.assert_close(chosen - base, (full - base) * strength, atol=1e-6, rtol=0)
     assert (digest_model(folder) == digest_model(voice)) == (
         strength == 1
     )  # which keys the exports
+
+
+def test_the_folder_is_still_locked_when_the_strength_is_set(dataset, voice, tmp_path, monkeypatch):
+    folder = shutil.copytree(voice, tmp_path / "voice")
+    monkeypatch.setattr(
+        "timbrel.training.tune.set_alpha", lambda *_: claim(folder / ".lock", "Busy")
+    )
+    with pytest.raises(TimbrelError, match="Busy"):
+        timbrel.tune(dataset, folder, name="ben", strength=0.5, **QUICK)
+    with claim(folder / ".lock", "Still locked"):
+        pass
 
 
 def test_the_recogniser_is_more_surprised_by_the_wrong_text(two_clips):

@@ -110,7 +110,7 @@ def test_transformers_and_peft_load_csms_adapter_and_merged_models(tiny, tuned):
             torch.testing.assert_close(first_logits(model), ours, atol=1e-4, rtol=0)
 
 
-def test_a_bfloat16_base_is_tuned_and_merged_in_its_own_dtype(two_clips, tmp_path):
+def test_a_bfloat16_base_is_tuned_and_merged_in_its_own_dtype(two_clips, tmp_path, monkeypatch):
     base = write_lfm3(tmp_path / "base", torch.bfloat16)
     voice = timbrel.tune(two_clips, tmp_path / "voice", name="Anna", model=base, **QUICK).folder
     merged = timbrel.merge(voice, tmp_path / "merged")
@@ -118,6 +118,9 @@ def test_a_bfloat16_base_is_tuned_and_merged_in_its_own_dtype(two_clips, tmp_pat
     tts = timbrel.load(merged, device="cpu")
     assert {p.dtype for p in tts.engine.backend.step.model.parameters()} == {torch.bfloat16}
     assert np.isfinite(tts.say("Hi.", seed=0).samples).all()
+    monkeypatch.setattr("timbrel.models.families.published_weights.fold_in", lambda *a, **k: None)
+    with pytest.raises(TimbrelError, match=r"its layer \S+ is off by"):
+        timbrel.merge(voice, tmp_path / "unfolded")
 
 
 def test_a_merge_that_loses_the_adapter_writes_nothing(tuned, tmp_path, monkeypatch):

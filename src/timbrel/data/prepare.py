@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-import torch
-
 from timbrel.codecs.catalogue import find_codec
 from timbrel.data.dataset import DatasetInfo
 from timbrel.data.labels import Named, parse_emotions, parse_traits, plain_text
@@ -13,9 +11,10 @@ from timbrel.data.options import Options, choose_codec, parse_keep
 from timbrel.data.preparation import Preparation
 from timbrel.data.sources.layout import open_source
 from timbrel.data.workspace import Workspace
-from timbrel.errors import TimbrelError, check_threads
+from timbrel.errors import TimbrelError
 from timbrel.nn.ranks import join_ranks
 from timbrel.text.languages import canonical_language
+from timbrel.threads import use_threads
 
 PATIENCE = timedelta(days=14)  # for the slowest share of the work
 
@@ -49,7 +48,7 @@ def prepare(
         raise TimbrelError(f"--max-seconds must be a number from 2 up, not {max_seconds}.")
     if longest_pause is not None and not 0.1 <= longest_pause <= 60:
         raise TimbrelError(f"--longest-pause must be from 0.1 to 60 seconds, not {longest_pause}.")
-    check_threads(threads)
+    use_threads(threads)
     try:
         named_codec = find_codec(codec) if codec else None
     except TimbrelError as error:
@@ -76,8 +75,6 @@ def prepare(
         include=include,
         longest_pause=longest_pause,
     )
-    if threads:
-        torch.set_num_threads(threads)
     workspace = Workspace(Path(output).expanduser())
     try:
         with join_ranks(device, PATIENCE) as ranks:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 import timbrel
-from timbrel.errors import TimbrelError, check_threads
+from timbrel.errors import TimbrelError
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, Recogniser
 from timbrel.evaluation.report import Scores
 from timbrel.evaluation.sentences import Sentences, built_in_sentences, read_sentences
@@ -17,6 +15,7 @@ from timbrel.memory import release_memory
 from timbrel.models.families.catalogue import read_family
 from timbrel.models.folder import find_model
 from timbrel.text.languages import canonical_language
+from timbrel.threads import use_threads
 
 _SENTENCES = 6
 _MOST_FAULTY = 0.25  # of the clips
@@ -66,7 +65,7 @@ def check(
     threads: int | None = None,
 ) -> Check:
     """Speak a few sentences and transcribe them."""
-    check_threads(threads)
+    use_threads(threads)
     require("jiwer", "data", "Checking a model")
     (family := read_family(find_model(model, weights=False))).check_says_words()
     known = family.offer.languages
@@ -77,8 +76,6 @@ def check(
             f"Only English sentences are built in. Give a few in {language} with --sentences FILE."
         )
     texts = built_in_sentences()[:_SENTENCES] if sentences is None else read_sentences(sentences)
-    if threads:
-        torch.set_num_threads(threads)
     tts = timbrel.load(model, device=device, threads=threads)
     speeches = tts.say_many(texts, voice=voice, language=language, seed=seed)
     del tts

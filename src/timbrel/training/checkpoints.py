@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, its checkpoints, and the best weights at its top."""
+"""A run's folder: its checkpoints, and the best weights at its top."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,7 +12,6 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from timbrel.errors import TimbrelError
-from timbrel.locking import claim
 from timbrel.models.config import CONFIG_FILE, WEIGHTS_FILE, ModelConfig
 from timbrel.models.folder import TAUGHT_FILE, read_config
 from timbrel.models.voice import Taught
@@ -21,17 +20,10 @@ from timbrel.nn.loading import read_tensors, write_tensors
 from timbrel.nn.ranks import Ranks
 from timbrel.storage import Settings, atomic, read_settings, write_settings
 from timbrel.text.lexicon import Lexicon
-from timbrel.training.config import Recipe
+from timbrel.training.ownership import own
 from timbrel.training.sharding import shard_like, whole
 
-RUN_FILE, PROGRESS_FILE, OPTIMISER_FILE = "run.json", "progress.json", "optimiser.safetensors"
-LOCK_FILE = ".lock"
-
-
-class RunIdentity(Settings):
-    format: Literal["timbrel-run/1"] = "timbrel-run/1"
-    recipe: Recipe
-    datasets: list[str]  # their digests
+PROGRESS_FILE, OPTIMISER_FILE = "progress.json", "optimiser.safetensors"
 
 
 class Progress(Settings):
@@ -61,31 +53,8 @@ class RunFolder:
         with ExitStack() as stack:
             with self._writing():
                 if self._ranks.leads:
-                    check_is_free(self.folder, self.made_before_the_run)
-                    self.folder.mkdir(parents=True, exist_ok=True)
-                    busy = (
-                        f"Another process is training into {self.folder}. Wait for it, or stop it."
-                    )
-                    stack.enter_context(claim(self.folder / LOCK_FILE, busy))
-                    self._check_is_same_run(identity)
-                    write_settings(identity, self.folder / RUN_FILE)
+                    stack.enter_context(own(self.folder, identity, self.made_before_the_run))
             yield
-
-    def _check_is_same_run(self, identity: Settings) -> None:
-        if not (path := self.folder / RUN_FILE).is_file():
-            return
-        try:
-            stored = read_settings(type(identity), path)
-        except TimbrelError:
-            raise TimbrelError(
-                f"{self.folder} holds a run of another command or version. Choose another folder."
-            ) from None
-        was, now = (dict(run) | dict(dict(run)["recipe"]) for run in (stored, identity))
-        if differing := [name for name in now if name != "recipe" and was[name] != now[name]]:
-            raise TimbrelError(
-                f"{self.folder} holds a different run (other {', '.join(differing)}). "
-                f"Choose another output folder, or resume with the settings in {path}."
-            )
 
     def clear_leftovers(self) -> None:
         """Remove what a kill left half written."""
@@ -172,16 +141,6 @@ class RunFolder:
                 yield
             except (OSError, SafetensorError) as error:
                 raise cannot_write(self.folder, error) from None
-
-
-def check_is_free(folder: Path, allowed: tuple[str, ...]) -> None:
-    """Refuse a folder that holds no run, and anything but the entries named in `allowed`."""
-    others = (p for p in folder.glob("*") if p.name not in (LOCK_FILE, *allowed))
-    foreign = folder.is_file() or any(not p.name.startswith(".partial-") for p in others)
-    if foreign and not (folder / RUN_FILE).is_file():
-        raise TimbrelError(
-            f"{folder} exists and is not a training run. Choose another output folder."
-        )
 
 
 def cannot_write(folder: Path, error: Exception) -> TimbrelError:

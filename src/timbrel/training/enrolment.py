@@ -1,6 +1,7 @@
 """Making a base model ready for tuning: what it will offer, and which weights may change."""
 
 import sys
+from dataclasses import dataclass
 
 import torch
 
@@ -25,24 +26,24 @@ from timbrel.training.tune_config import TuneRecipe
 TRAINED_COPIES = 4  # of a weight: itself, its gradient and AdamW's two moments
 
 
-def enrol(
-    base: Family,
-    corpus: Corpus,
-    voices: list[str],
-    aliases: dict[str, str],
-    recipe: TuneRecipe,
-    machine: Machine,
-    device: torch.device,
-) -> tuple[Pupil, ModelConfig | Taught]:
-    """The pupil, and how its voice's folder describes it."""
-    corpus.check_suits(base.config)
-    if isinstance(base, OwnFamily):
-        return _enrol_own(base, corpus, voices, aliases, recipe)
-    assert isinstance(base, PublishedFamily)
+@dataclass(frozen=True)
+class Course:
+    """What a base is to learn, and on what."""
+
+    corpus: Corpus
+    voices: list[str]
+    aliases: dict[str, str]
+    recipe: TuneRecipe
+    machine: Machine
+    device: torch.device
+
+
+def enrol_published(base: PublishedFamily, course: Course) -> tuple[Pupil, Taught]:
+    corpus, recipe, machine, device = course.corpus, course.recipe, course.machine, course.device
     if {*corpus.names("emotions")} - {"neutral"}:
         print("This model takes no emotions, so those of the data are left out.", file=sys.stderr)
     prompts = base.prompts()
-    prompts.taught = base.describe(voices, aliases, corpus.names("languages"))
+    prompts.taught = base.describe(course.voices, course.aliases, corpus.names("languages"))
     # Frozen weights stay as they are stored, where the device is fast in bfloat16.
     as_stored = not recipe.full and machine.precision == "auto" and has_bfloat16(device)
     shared = recipe.full and machine.parallel == "fsdp"
@@ -56,16 +57,14 @@ def enrol(
     return Pupil(network, prompts, starts_trained=True), prompts.taught
 
 
-def _enrol_own(
-    base: OwnFamily, corpus: Corpus, voices: list[str], aliases: dict[str, str], recipe: TuneRecipe
-) -> tuple[Pupil, ModelConfig]:
+def enrol_own(base: OwnFamily, course: Course) -> tuple[Pupil, ModelConfig]:
     """The network gets room for the new controls."""
     old, tensors = base.config, read_weights(base.folder)
-    new = extend_model(old, corpus, base.lexicon, voices, aliases)
+    new = extend_model(old, course.corpus, base.lexicon, course.voices, course.aliases)
     tensors[CONTROLS] = carry_controls(tensors[CONTROLS], old.prompt, new.prompt)
     network = build_model(tensors, new, load_codec(new.codec).codebooks, base.folder)
-    _adapt(network, base, recipe)
-    if not recipe.full:
+    _adapt(network, base, course.recipe)
+    if not course.recipe.full:
         network.embedder.learn_only(
             {*new.prompt.alphabet.encode()} - {*old.prompt.alphabet.encode()}
         )

@@ -10,17 +10,18 @@ import torch
 from timbrel.codecs.catalogue import load_codec
 from timbrel.engine.loaded import LoadedModel
 from timbrel.engine.torch_backend import TorchBackend
-from timbrel.errors import check_threads
 from timbrel.models.prompt import PromptFormat
 from timbrel.models.speech_model import SpeechModel
 from timbrel.models.weights import load_model
 from timbrel.nn.ranks import join_ranks
 from timbrel.synthesiser import Synthesiser
 from timbrel.text.lexicon import Lexicon
-from timbrel.training.checkpoints import RunFolder, RunIdentity
+from timbrel.threads import use_threads
+from timbrel.training.checkpoints import RunFolder
 from timbrel.training.config import Recipe, read_training_config
 from timbrel.training.corpus import Corpus, HoldOut
 from timbrel.training.new_model import configure_model
+from timbrel.training.ownership import RunIdentity
 from timbrel.training.report import Report
 from timbrel.training.run import Pupil, run
 
@@ -38,12 +39,10 @@ def train(
 
     `config` is a TOML file. `settings` such as `size`, `steps` and `seed` override its keys.
     """
-    check_threads(threads)
+    use_threads(threads)
     recipe, machine = read_training_config(Path(config) if config else None, settings)
     folders = [datasets] if isinstance(datasets, str | Path) else datasets
     corpus = Corpus([Path(folder) for folder in folders], HoldOut(recipe.validation_share))
-    if threads:
-        torch.set_num_threads(threads)
     with join_ranks(device) as ranks:
         folder = RunFolder(Path(output), ranks)
         lexicon = Lexicon.from_dictionary(recipe.lexicon) if recipe.lexicon else None

@@ -3,30 +3,28 @@
 import re
 import sys
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from timbrel.data.dataset import INFO_FILE, Dataset
 from timbrel.data.prepare import PATIENCE, prepare
-from timbrel.errors import TimbrelError, check_threads
+from timbrel.errors import TimbrelError
 from timbrel.extras import require
 from timbrel.memory import release_memory
 from timbrel.models.adapter import set_alpha
-from timbrel.models.config import ModelConfig
 from timbrel.models.families.catalogue import read_family
-from timbrel.models.families.own import OwnFamily
 from timbrel.models.family import Family
 from timbrel.models.folder import find_model
-from timbrel.models.voice import Taught, Voice
+from timbrel.models.voice import Voice
 from timbrel.nn.ranks import Ranks, join_ranks
-from timbrel.training.checkpoints import check_is_free
-from timbrel.training.config import Machine
+from timbrel.threads import use_threads
 from timbrel.training.corpus import Corpus, HoldOut
-from timbrel.training.enrolment import enrol
-from timbrel.training.run import Pupil, run
+from timbrel.training.enrolment import Course
+from timbrel.training.kinds import kind_of
+from timbrel.training.ownership import check_is_free
+from timbrel.training.run import run
 from timbrel.training.strength import choose_strength
 from timbrel.training.tune_config import TuneIdentity, read_tuning_config
 from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, name_base
@@ -47,7 +45,6 @@ PREPARE_OPTIONS = (
     "transcribe",
     "include",
 )
-LONGEST_PAUSE = 0.24  # seconds
 EVALUATE_OPTIONS = ("sentences", "speaker_encoder")
 
 
@@ -81,95 +78,90 @@ def tune(
     Calling it again resumes. `settings` are those of docs/tuning.md, with the options of `prepare`
     and `evaluate`.
     """
-    check_threads(threads)
+    use_threads(threads)
     preparing, judging = (
         {key: value for key in keys if (value := settings.pop(key, None))}
         for keys in (PREPARE_OPTIONS, EVALUATE_OPTIONS)
     )
     output, family = Path(output).expanduser(), read_family(find_model(model))
     recipe, machine = read_tuning_config(Path(config) if config else None, settings, family)
-    base, lora = family.folder, recipe.lora(family.lora_scope)
+    base, lora, kind = family.folder, recipe.lora(family.lora_scope), kind_of(family)
     if family.voice:
         raise TimbrelError(f"{model} is a tuned voice. Tune its base, or `timbrel merge` it first.")
     if name is not None:
         _check_names([name], family)
     if strength is not None and not (lora and 0 < strength <= 1):
         raise TimbrelError("The strength scales an adapter, and must be above 0 and at most 1.")
-    is_ours = isinstance(family, OwnFamily)
     if evaluate := evaluate and family.says_words:
         require("transformers", "data", "The report at the end of tuning")
     check_is_free(output, VoiceFolder.made_before_the_run)
-    if threads:
-        torch.set_num_threads(threads)
-    with join_ranks(device, PATIENCE) as ranks:
-        dataset = Path(source).expanduser()
-        if not (dataset / INFO_FILE).is_file():
-            dataset = output / DATASET_FOLDER
-            # Our models lay text evenly over time, which a long pause upsets.
-            preparing = {"longest_pause": LONGEST_PAUSE if is_ours else None} | preparing
-            prepare(source, dataset, model=base, recogniser=recogniser, device=device, **preparing)
-        elif preparing:
-            raise TimbrelError(f"{source} is already prepared, so it takes no {min(preparing)}.")
-        speakers, aliases = _name_speakers(Dataset(dataset), name)
-        _check_names(list(speakers), family)
-        hold_out = HoldOut(recipe.validation_share, 4, 30, fewest_sentences=8)
-        corpus = Corpus([dataset], hold_out, {own: given for given, own in speakers.items()})
-        voice = Voice(
-            base=name_base(model, base),
-            speakers=speakers,
-            language=corpus.names("languages")[0],
-            held_out=corpus.held_out,
-            full=recipe.full,
-        )
-        folder = VoiceFolder(output, ranks, voice, lora, family.paths)
-        digests = [corpus.datasets[0].info.digest]
-        identity = TuneIdentity(recipe=recipe, datasets=digests, base=voice.base.digest, name=name)
-        _teach(
-            *enrol(family, corpus, list(speakers), aliases, recipe, machine, ranks.device),
-            family,
-            corpus,
-            folder,
-            identity,
-            machine,
-            ranks,
-        )
-    release_memory()
-    if lora and ranks.leads:
-        if strength:
+    # The folder stays locked through the leader's last steps, which no other rank waits for.
+    with ExitStack() as locked:
+        with join_ranks(device, PATIENCE) as ranks:
+            dataset = Path(source).expanduser()
+            if not (dataset / INFO_FILE).is_file():
+                dataset = output / DATASET_FOLDER
+                preparing = {"longest_pause": kind.longest_pause} | preparing
+                prepare(
+                    source, dataset, model=base, recogniser=recogniser, device=device, **preparing
+                )
+            elif preparing:
+                raise TimbrelError(
+                    f"{source} is already prepared, so it takes no {min(preparing)}."
+                )
+            speakers, aliases = _name_speakers(Dataset(dataset), name)
+            _check_names(list(speakers), family)
+            hold_out = HoldOut(recipe.validation_share, 4, 30, fewest_sentences=8)
+            corpus = Corpus([dataset], hold_out, {own: given for given, own in speakers.items()})
+            corpus.check_suits(family.config)
+            voice = Voice(
+                base=name_base(model, base),
+                speakers=speakers,
+                language=corpus.names("languages")[0],
+                held_out=corpus.held_out,
+                full=recipe.full,
+            )
+            folder = VoiceFolder(output, ranks, voice, lora, family.paths)
+            identity = TuneIdentity(
+                recipe=recipe,
+                datasets=[corpus.datasets[0].info.digest],
+                base=voice.base.digest,
+                name=name,
+            )
+            course = Course(corpus, list(speakers), aliases, recipe, machine, ranks.device)
+            _teach(family, course, folder, identity, ranks, locked)
+        release_memory()
+        if not ranks.leads:
+            return Tuned(output, None)
+        can_listen = evaluate and voice.language == "en" in family.offer.languages
+        if lora and strength:
             set_alpha(output, lora.lora_alpha * strength)
-        elif evaluate and is_ours and voice.language == "en" in family.offer.languages:
+        elif lora and can_listen and kind.learns_slurring:
             choose_strength(output, lora.lora_alpha, recogniser, device, threads)
-    if not (evaluate and ranks.leads):
-        return Tuned(output, None)
-    from timbrel.evaluation.evaluate import evaluate as judge
+        if not evaluate:
+            return Tuned(output, None)
+        from timbrel.evaluation.evaluate import evaluate as judge
 
-    machine_options: dict[str, Any] = {
-        "recogniser": recogniser,
-        "device": device,
-        "threads": threads,
-    }
-    report = judge(
-        output, source, output / REPORT_FOLDER, dataset=dataset, **judging, **machine_options
-    )
-    return Tuned(output, report)
+        judging |= {"recogniser": recogniser, "device": device, "threads": threads}
+        report = judge(output, source, output / REPORT_FOLDER, dataset=dataset, **judging)
+        return Tuned(output, report)
 
 
 def _teach(
-    pupil: Pupil,
-    description: ModelConfig | Taught,
     base: Family,
-    corpus: Corpus,
+    course: Course,
     folder: VoiceFolder,
     identity: TuneIdentity,
-    machine: Machine,
     ranks: Ranks,
+    locked: ExitStack,
 ) -> None:
     """The model lives only as long as this call, which leaves room for the judges."""
-    with folder.claimed(identity):
-        folder.keep_base(base.folder)
-        folder.describe_model(description, None)
-        run(lambda: pupil, corpus, identity.recipe, machine, folder, ranks)
-        folder.drop_checkpoint_tensors()
+    pupil, description = kind_of(base).enrol(course)  # first, so that a mistake marks no folder
+    locked.enter_context(folder.claimed(identity))
+    folder.keep_base(base.folder)
+    folder.describe_model(description, None)
+    run(lambda: pupil, course.corpus, course.recipe, course.machine, folder, ranks)
+    folder.drop_checkpoint_tensors()
 
 
 def _name_speakers(dataset: Dataset, name: str | None) -> tuple[dict[str, str], dict[str, str]]:
