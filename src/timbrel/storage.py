@@ -1,7 +1,8 @@
-"""Self-describing JSON files and atomic writes, for everything that Timbrel stores."""
+"""Self-describing JSON files and atomic writes for all that Timbrel stores, and users' text."""
 
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +44,19 @@ def parse_settings(
 
 def read_settings(kind: type[SettingsT], path: Path) -> SettingsT:
     return parse_settings(kind, path.read_bytes(), path)
+
+
+def read_text(file: Path | None) -> str:
+    """A UTF-8 file, or with None standard input."""
+    name = file or "Standard input"
+    try:
+        content = file.expanduser().read_bytes() if file else sys.stdin.buffer.read()
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise TimbrelError(f"Cannot read {name}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TimbrelError(f"{name}, line {line}: not UTF-8. Save it as UTF-8.") from None
 
 
 def write_settings(settings: Settings, path: Path) -> None:

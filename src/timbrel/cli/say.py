@@ -145,14 +145,8 @@ def _read_turns(file: Path) -> list[Any]:
 
 
 def _read_text(file: Path | None) -> str:
+    from timbrel.storage import read_text
+
     if not file and sys.stdin.isatty():
         raise TimbrelError('Give something to say, as in: timbrel say "Hello." -o hello.wav')
-    try:
-        return (file.read_bytes() if file else sys.stdin.buffer.read()).decode("utf-8-sig")
-    except OSError as error:
-        raise TimbrelError(f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise TimbrelError(
-            f"{file or 'Standard input'}, line {line}: not UTF-8. Save it as UTF-8."
-        ) from None
+    return read_text(file)

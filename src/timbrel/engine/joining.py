@@ -8,6 +8,7 @@ from timbrel.audio.signal import Samples
 from timbrel.audio.stretch import Stretcher
 from timbrel.engine.engine import Chunk
 from timbrel.engine.plan import Piece, Plan, Recording
+from timbrel.engine.takes import Judge
 from timbrel.text.subtitles import Cue, FinishReason
 
 BRIDGE_SECONDS = 0.004
@@ -44,18 +45,17 @@ class Joiner:
 
     def _speak(self, piece: Piece, chunks: Iterable[Chunk]) -> Iterator[Samples]:
         """A timed piece is held back until it is whole, and then fitted to its time."""
-        start, made, peak, reason = self._position, 0, 0.0, None
+        start, judge, reason = self._position, Judge(piece), None
         held: list[Samples] = []
         for chunk in chunks:
-            made, reason = made + len(chunk.samples), chunk.finish_reason
-            peak = max(peak, float(np.abs(chunk.samples).max(initial=0)))
+            reason = judge.hear(chunk)
             samples = chunk.samples * piece.gain
             if piece.lasts:
                 held.append(samples)
                 samples = self._fit(np.concatenate(held), piece.lasts) if reason else samples[:0]
             yield self._add(samples, opens=self._position == start)
         assert reason
-        self._cue(start, piece.caption, piece.judge(reason, made, peak))
+        self._cue(start, piece.caption, reason)
         if piece.lasts:
             yield self._silence(piece.lasts - (self._position - start) / self.sample_rate)
 

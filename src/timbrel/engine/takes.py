@@ -7,6 +7,7 @@ import numpy as np
 
 from timbrel.engine.engine import Chunk
 from timbrel.engine.plan import Piece
+from timbrel.text.subtitles import FinishReason
 
 TAKES = 3
 BATCHES_AT_ONCE = 4  # enough to keep the slots full, and a bound on the memory of a book
@@ -20,7 +21,7 @@ def record(pieces: Sequence[Piece]) -> Iterator[Chunk]:
         waiting = group = pieces[start : start + size]
         for take in range(TAKES):
             kept.update(_make(waiting, take))
-            waiting = [piece for piece in waiting if not _is_sound(piece, kept[piece])]
+            waiting = [piece for piece in waiting if Judge(piece).hear(kept[piece]) != "stop"]
         yield from (kept.pop(piece) for piece in group)
 
 
@@ -37,7 +38,15 @@ def _make(pieces: Sequence[Piece], take: int) -> Iterator[tuple[Piece, Chunk]]:
                 yield own[chunk.job], replace(chunk, samples=samples, codes=codes)
 
 
-def _is_sound(piece: Piece, take: Chunk) -> bool:
-    assert take.finish_reason
-    peak = float(np.abs(take.samples).max(initial=0))
-    return piece.judge(take.finish_reason, len(take.samples), peak) == "stop"
+class Judge:
+    """Follows one take of a piece, chunk by chunk, without keeping its audio."""
+
+    def __init__(self, piece: Piece) -> None:
+        self._piece, self._samples, self._peak = piece, 0, 0.0
+
+    def hear(self, chunk: Chunk) -> FinishReason | None:
+        """At the take's last chunk, how it went."""
+        self._samples += len(chunk.samples)
+        self._peak = max(self._peak, float(np.abs(chunk.samples).max(initial=0)))
+        reason = chunk.finish_reason
+        return reason and self._piece.judge(reason, self._samples, self._peak)

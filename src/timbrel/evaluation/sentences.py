@@ -5,6 +5,7 @@ from pathlib import Path
 
 from timbrel.data.labels import plain_text
 from timbrel.errors import TimbrelError
+from timbrel.storage import read_text
 
 Sentences = str | Path | Sequence[str]  # a file with one on each line, or the sentences
 MOST_SENTENCES, MOST_CHARACTERS = 1000, 500
@@ -19,14 +20,7 @@ def built_in_sentences() -> list[str]:
 def read_sentences(given: Sentences) -> list[str]:
     origin, lines = "sentences", given
     if isinstance(lines, str | Path):
-        origin = str(lines)
-        try:
-            lines = Path(lines).expanduser().read_text("utf-8-sig").splitlines()
-        except OSError as error:
-            raise TimbrelError(f"Cannot read {origin}: {error.strerror}.") from None
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise TimbrelError(f"{origin}, line {line}: not UTF-8. Save it as UTF-8.") from None
+        origin, lines = str(lines), read_text(Path(lines)).splitlines()
     sentences = []
     for number, text in enumerate(map(plain_text, lines), 1):
         if len(text) > MOST_CHARACTERS:
