@@ -29,6 +29,7 @@ def refusal(reply, status):
         ({"input": "Δεν"}, "Greek"),
         ({"input": "\ud800"}, "The body"),
         ({"input": "Hi. " + "[pause 60s]" * 10, "speed": 0.25}, "limit is 1800 s"),
+        ({"input": "7777 " * 800, "speed": 4}, "limit is 1800 s"),
         ({"voice": "nobody"}, "It has:"),
         ({"voice": {"linda": -1}}, "needs a number"),
         ({"speed": 4.01}, "speed"),

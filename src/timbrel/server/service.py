@@ -62,10 +62,12 @@ class Service:
             )
         except TimbrelError as error:
             raise Refusal(400, str(error), code="invalid_value") from None
-        if (seconds := plan.seconds / asked.speed) > self.limits.seconds:
+        # Speech costs as much to make however fast it is played.
+        speech = sum(piece.seconds for piece in plan.pieces)
+        if (seconds := max(speech, plan.seconds / asked.speed)) > self.limits.seconds:
             raise Refusal(
                 400,
-                f"The audio would last about {seconds:.0f} s; the limit is "
+                f"This needs about {seconds:.0f} s of audio; the limit is "
                 f"{self.limits.seconds:g} s. Split the text.",
                 "input",
                 "audio_too_long",
