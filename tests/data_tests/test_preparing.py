@@ -35,13 +35,12 @@ from sources_for_tests import (
 from timbrel.audio.reading import read_audio
 from timbrel.audio.signal import normalise_loudness
 from timbrel.cli.prepare import prepare as prepare_command
-from timbrel.codecs.catalogue import load_codec
 from timbrel.data.dataset import ARRAY_FILES, INFO_FILE, Dataset
 from timbrel.data.encoding import Encoder
 from timbrel.data.english import EnglishEvidence
+from timbrel.data.fast_encoder import load_encoder
 from timbrel.data.prepare import prepare
 from timbrel.errors import TimbrelError
-from timbrel.nn.devices import fast_dtype
 
 
 @pytest.fixture
@@ -295,8 +294,8 @@ def test_memory_does_not_grow_with_the_audio(tmp_path):
 
 @pytest.mark.download
 def test_recordings_give_the_codecs_codes_alone_or_in_a_batch(out, tmp_path, monkeypatch):
-    codec = load_codec("mimi").compute_in(fast_dtype(torch.device("cpu")))
-    monkeypatch.setattr("timbrel.data.decoding.load_codec", lambda name: codec)
+    codec = load_encoder("mimi", torch.device("cpu"))
+    monkeypatch.setattr("timbrel.data.encoding.load_encoder", lambda *_: codec)
     info = prepare(LJSPEECH, out, device="cpu")
     assert (info.speakers, info.languages, info.codebooks) == (["ljspeech"], ["en"], 16)
     monkeypatch.setattr(Encoder, "_batches", lambda self, lengths: [list(lengths)])

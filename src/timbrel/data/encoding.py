@@ -21,7 +21,8 @@ from timbrel.codecs.base import Codec
 from timbrel.data.checks import check_sound, check_text_fits
 from timbrel.data.clip import BadClip, Clip, Entry, Reason, Skip
 from timbrel.data.codes import checked_codes, read_code_file
-from timbrel.data.decoding import decode_codes, load_fast_codec
+from timbrel.data.decoding import decode_codes
+from timbrel.data.fast_encoder import load_encoder
 from timbrel.data.options import Options
 from timbrel.data.parts import Encoded
 from timbrel.text.normalise import normalise
@@ -72,7 +73,7 @@ class Encoder:
 
     @cached_property
     def _codec(self) -> Codec:
-        return load_fast_codec(self._spec.name, self._device)
+        return load_encoder(self._spec.name, self._device)
 
     def _encode_batch(self, codec: Codec, batch: dict[int, _Loaded]) -> dict[int, Encoded]:
         sounds = [torch.from_numpy(item.samples) for item in batch.values()]
