@@ -4,11 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-import torch
-
 import timbrel
 from timbrel.data.options import choose_codec
-from timbrel.errors import TimbrelError, check_threads
+from timbrel.errors import TimbrelError
 from timbrel.evaluation import stages
 from timbrel.evaluation.curves import read_curves
 from timbrel.evaluation.page import check_folder, write_report
@@ -25,9 +23,10 @@ from timbrel.models.families.catalogue import read_family
 from timbrel.models.folder import find_model
 from timbrel.nn.devices import choose_device
 from timbrel.text.languages import canonical_language
+from timbrel.threads import use_threads
 
 _FEW_SENTENCES = 10
-_BATCH_CLIPS = {"cpu": 4, "cuda": 16}  # On a CPU, more take memory and save no time.
+_BATCH_CLIPS = {"cpu": 8, "cuda": 16}  # On a CPU, more take memory and save little time.
 
 
 def evaluate(
@@ -51,13 +50,11 @@ def evaluate(
     the recordings give only the sound. The other keywords mirror the options of `timbrel eval`,
     which docs/evaluation.md describes.
     """
-    check_threads(threads)
+    use_threads(threads)
     require("jiwer", "data", "Evaluating")
     place, output = choose_device(device), Path(output).expanduser()
     check_folder(output)
     given = None if sentences is None else read_sentences(sentences)
-    if threads:
-        torch.set_num_threads(threads)
 
     facts = timbrel.info(model)
     if facts["kind"] == "dataset":

@@ -1,13 +1,16 @@
 """Speech to text, with Whisper."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor
 
 from timbrel.audio.signal import Samples
 from timbrel.errors import TimbrelError
+from timbrel.evaluation.whisper_cpu import arrange_for_cpu
 from timbrel.extras import require
 from timbrel.nn.devices import choose_device, fast_dtype
 
@@ -18,6 +21,10 @@ WINDOW_SECONDS = 30
 _TOKENS_PER_SECOND, _MOST_TOKENS = 30, 440
 _LOST_WORD = 6.0  # nats; a word can be no more than lost
 _UNSPACED_LANGUAGES = ("ja", "km", "lo", "my", "th", "yue", "zh")
+_FILES = (
+    *("config.json", "generation_config.json", "model.safetensors"),
+    *("preprocessor_config.json", "tokenizer.json", "normalizer.json"),
+)
 
 
 class Recogniser:
@@ -31,9 +38,12 @@ class Recogniser:
         self._device = choose_device(device)
         self._dtype = fast_dtype(self._device)
         try:
-            self._processor = transformers.WhisperProcessor.from_pretrained(name)
+            here = _is_here(name)
+            self._processor = transformers.WhisperProcessor.from_pretrained(
+                name, local_files_only=here
+            )
             self._model = transformers.WhisperForConditionalGeneration.from_pretrained(
-                name, dtype=self._dtype, use_safetensors=True
+                name, dtype=self._dtype, use_safetensors=True, local_files_only=here
             ).to(self._device)
         except (OSError, ValueError) as error:
             reason = str(error).partition("\n")[0]
@@ -41,6 +51,8 @@ class Recogniser:
                 f"The recogniser {name} could not be loaded ({reason}). "
                 f"Name a Whisper model, such as {DEFAULT_RECOGNISER}."
             ) from None
+        if self._device.type == "cpu":
+            arrange_for_cpu(self._model)
         tokens = getattr(self._model.generation_config, "lang_to_id", None) or {}
         self._languages: dict[int, str] = {id_: token.strip("<|>") for token, id_ in tokens.items()}
 
@@ -135,3 +147,10 @@ class Recogniser:
         return [
             text.strip() for text in self._processor.batch_decode(ids, skip_special_tokens=True)
         ]
+
+
+def _is_here(name: str) -> bool:
+    """Whether the hub need not be asked, which takes a request for every file."""
+    return Path(name).is_dir() or all(
+        isinstance(try_to_load_from_cache(str(name), file), str) for file in _FILES
+    )
