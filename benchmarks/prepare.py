@@ -1,65 +1,50 @@
-"""Measure `prepare`: its speed against the usual loop, its memory, and opening a huge dataset.
+"""Time `prepare` beside the usual loop, on ten clips and on hours, and open a huge dataset.
 
-    python benchmarks/prepare.py RECORDINGS [--threads 2] [--hours 1000]
+    python benchmarks/prepare.py [RECORDINGS] [--hours 0.25] [--threads 2] [--runs 3]
 
-RECORDINGS is a source of short transcribed audio files. The usual loop needs librosa.
+The clips are variations on those of RECORDINGS, or on two of LJ Speech. An hour takes 160 MB of
+temporary disk. The usual loop needs librosa. Every time includes loading the codec.
 """
 
 import argparse
-import json
 import resource
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from hardware import matrix_rate
+from recordings import TWO_CLIPS, run_python, write_recordings
+from timing import OURS, in_turns, report, seconds_of
 
 from timbrel.codecs.catalogue import MIMI, load_codec
 from timbrel.data.clip import Clip
 from timbrel.data.dataset import Dataset
 from timbrel.data.prepare import prepare
-from timbrel.data.sources.layout import open_source
 from timbrel.data.writer import write_dataset
+from timbrel.nn.devices import fast_dtype
+from timbrel.threads import use_threads
 
 MADE_UP_FRAMES = 125  # ten seconds
+PEER, PEER_SECONDS = "librosa + transformers", 300  # of audio, which stand for the hours
 
 
-def time_usual_loop(files: list[Path], device: str) -> float:
-    """Seconds to load transformers' Mimi and encode each file, as most recipes do."""
-    import librosa
-    from transformers import MimiModel
-
-    def load() -> MimiModel:
-        return MimiModel.from_pretrained(MIMI.name, revision=MIMI.revision).to(device)
-
-    # Downloads and librosa's first-call compilation are not its speed.
-    load()
-    librosa.load(files[0], sr=MIMI.sample_rate)
-    start = time.perf_counter()
-    mimi = load()
-    for file in files:
-        samples = torch.from_numpy(librosa.load(file, sr=MIMI.sample_rate)[0]).to(device)
-        with torch.inference_mode():
-            mimi.encode(samples[None, None], num_quantizers=MIMI.default_codebooks)[0].cpu()
-    return time.perf_counter() - start
-
-
-def measure_prepare(
-    clips: list[Clip], folder: Path, device: str, threads: int
-) -> tuple[float, float, float]:
-    """Seconds of audio, seconds taken and peak MiB. Run it in a process of its own."""
-    folder.mkdir()
-    lines = [json.dumps({"audio": str(clip.audio), "text": clip.text}) + "\n" for clip in clips]
-    (folder / "clips.jsonl").write_text("".join(lines))
-    load_codec(MIMI.name)  # The same warm-up as the usual loop has. The timed run loads it again.
-    start = time.perf_counter()
-    info = prepare(folder, folder / "dataset", keep="duplicate", device=device, threads=threads)
-    taken = time.perf_counter() - start
-    return info.seconds, taken, peak_mebibytes()
+def encoder_limit(device: str) -> float:
+    """Times real time, if the encoder were only its matrix products, at the best rate measured."""
+    mimi, frames, products = load_codec(MIMI.name), 24, []
+    for layer in mimi.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_hook(
+                lambda layer, _, output: products.append(2 * output.numel() * layer.in_features)
+            )
+    mimi.encode(torch.zeros(1, frames * MIMI.frame_samples), MIMI.default_codebooks)
+    search = 2 * frames * mimi.codebooks[: MIMI.default_codebooks].numel()
+    seconds = sum(products) / matrix_rate(device, fast_dtype(torch.device(device)))
+    return frames / MIMI.frame_rate / (seconds + search / matrix_rate(device, torch.float32))
 
 
 def peak_mebibytes() -> float:
@@ -83,32 +68,74 @@ def time_opening(folder: Path, hours: float) -> float:
     return time.perf_counter() - start
 
 
+def compare(
+    source: Path, scratch: Path, hours: float, device: str, threads: int, runs: int
+) -> None:
+    import usual_encoding
+
+    outputs = (scratch / f"dataset-{number}" for number in count())
+
+    def peer_arguments(folder: Path, dtype: str) -> tuple[str, ...]:
+        return str(folder), MIMI.name, MIMI.revision, str(MIMI.default_codebooks), dtype, device
+
+    def peer_in_python(folder: Path, dtype: str) -> float:
+        return seconds_of(lambda: usual_encoding.encode(*peer_arguments(folder, dtype)))
+
+    def as_process(folder: Path) -> tuple[float, float]:
+        options = ("-o", output := next(outputs), "--device", device, "--threads", threads)
+        figures = run_python("-m", "timbrel", "prepare", folder, *options)
+        if skipped := Dataset(output).info.skipped_by_reason:
+            sys.exit(f"Clips were left out ({skipped}), which would flatter the time.")
+        return figures
+
+    ten, sample, long = scratch / "ten", scratch / "sample", scratch / "long"
+    audio = write_recordings(source, ten, clips=10)
+    dtypes = dict.fromkeys(["float32", str(fast_dtype(torch.device(device))).split(".")[1]])
+    contestants = {
+        OURS: lambda: seconds_of(lambda: prepare(ten, next(outputs), device=device)),
+        **{f"{PEER}, {dtype}": partial(peer_in_python, ten, dtype) for dtype in dtypes},
+    }
+    times, limit = in_turns(contestants, runs), encoder_limit(device)
+    title = f"prepare, ten clips ({audio:.0f} s)"
+    report(f"{title}, in Python", times, "s", less_is_better=True, floor=audio / limit)
+
+    best = min(dtypes, key=lambda dtype: times[f"{PEER}, {dtype}"])
+    peer, command = (
+        f"{PEER}, {best}",
+        (usual_encoding.__file__, *peer_arguments(ten, best), threads),
+    )
+    contestants = {OURS: lambda: as_process(ten)[0], peer: lambda: run_python(*command)[0]}
+    times = in_turns(contestants, runs, warm_ups=0)
+    report(f"{title}, whole process", times, "s", less_is_better=True)
+
+    audio = write_recordings(source, long, seconds=3600 * hours, seed=1)
+    sampled = write_recordings(source, sample, seconds=min(PEER_SECONDS, audio), seed=1)
+    (seconds, peak), peer_speed = as_process(long), sampled / peer_in_python(sample, best)
+    report(
+        f"prepare, {audio / 3600:.3g} hours, whole process (the peer: {sampled:.0f} s, in Python)",
+        {OURS: audio / seconds, peer: peer_speed},
+        "x real time",
+        floor=limit,
+    )
+    print(f"  peak memory: {peak:.0f} MiB; for ten clips, {as_process(ten)[1]:.0f} MiB", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recordings")
+    parser.add_argument("recordings", nargs="?", type=Path, default=TWO_CLIPS)
+    parser.add_argument("--hours", type=float, default=0.25)
+    parser.add_argument("--opened-hours", type=float, default=100, help="1,000 take 1.5 GB of disk")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=4, help="of the audio, to compare memory")
-    parser.add_argument("--hours", type=float, default=1000, help="1,000 take 1.5 GB of disk")
-    arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
-    clips = [e for e in open_source(arguments.recordings).entries() if isinstance(e, Clip)]
-
+    parser.add_argument("--runs", type=int, default=3)
+    given = parser.parse_args()
+    use_threads(given.threads)
     with TemporaryDirectory() as scratch:
-        runs = []
-        for name, repeats in (("once", 1), ("repeated", arguments.repeats)):
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                job = (clips * repeats, Path(scratch, name), arguments.device, arguments.threads)
-                runs.append(process.submit(measure_prepare, *job).result())
-        audio, ours, _ = runs[0]
-        usual = time_usual_loop([clip.audio for clip in clips], arguments.device)
-        opening = time_opening(Path(scratch, "huge"), arguments.hours)
-
-    print(f"librosa and transformers: {usual:.1f} s, {audio / usual:.1f}x real time")
-    print(f"prepare: {ours:.1f} s, {audio / ours:.1f}x real time, {usual / ours:.2f}x as fast")
-    for seconds, _, peak in runs:
-        print(f"peak memory for {seconds / 60:.1f} minutes of audio: {peak:.0f} MiB")
-    print(f"opening {arguments.hours:g} hours: {1000 * opening:.1f} ms")
+        compare(
+            given.recordings, Path(scratch), given.hours, given.device, given.threads, given.runs
+        )
+        opening = time_opening(Path(scratch, "huge"), given.opened_hours)
+    report(f"Opening a dataset of {given.opened_hours:g} hours", {OURS: 1000 * opening}, "ms")
 
 
 if __name__ == "__main__":

@@ -18,5 +18,5 @@ def test_blocks_give_the_plain_encoders_codes_across_chunks(mimi, two_clips):
 
 
 def test_the_table_gives_torchs_elu():
-    x = torch.randn(2, 64, 32, generator=torch.Generator().manual_seed(0)).bfloat16().mT * 4
+    x = torch.randn(3, 64, 1000, generator=torch.Generator().manual_seed(0)).bfloat16().mT * 4
     assert _EluByTable()(x, State()).equal(torch.nn.functional.elu(x))

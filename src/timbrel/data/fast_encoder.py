@@ -16,6 +16,7 @@ from timbrel.nn.state import State
 
 _EARLY_LAYERS = 7  # to the end of the second downsampling, past which activations are small
 _BLOCK_FRAMES = 4  # a megabyte of activations
+_LOOK_UPS = 1 << 17  # at a time, as NumPy first widens each index to eight bytes
 
 
 def load_encoder(name: str, device: torch.device) -> Codec:
@@ -57,8 +58,12 @@ class _EluByTable(nn.Module):
     """bfloat16 has so few values that looking one up is twice as fast as an exponential."""
 
     def forward(self, x: Tensor, state: State) -> Tensor:
-        found = _elu_table().take(x.view(torch.uint16).numpy(), mode="wrap")  # with no range check
-        return torch.from_numpy(found).view(torch.bfloat16)
+        bits = x.view(torch.uint16).numpy().ravel()
+        found = np.empty_like(bits)
+        for start in range(0, len(bits), _LOOK_UPS):
+            part = slice(start, start + _LOOK_UPS)
+            _elu_table().take(bits[part], out=found[part], mode="wrap")  # which is unbuffered
+        return torch.from_numpy(found).view(torch.bfloat16).view(x.shape)
 
 
 @cache
