@@ -12,10 +12,12 @@ from torch.nn import functional
 from timbrel.codecs.base import Codec
 from timbrel.codecs.mimi import Chain, Elu, Mimi
 from timbrel.data.decoding import load_fast_codec
+from timbrel.data.packed_matrix import PackedLinear, can_pack
 from timbrel.nn.state import State
 
 _EARLY_LAYERS = 7  # to the end of the second downsampling, past which activations are small
 _BLOCK_FRAMES = 4  # a megabyte of activations
+_CHUNK_FRAMES = 128  # most clips are one
 _LOOK_UPS = 1 << 17  # at a time, as NumPy first widens each index to eight bytes
 
 
@@ -35,7 +37,28 @@ def rearrange(mimi: Mimi) -> None:
             mimi.encoder.set_submodule(name, _EluByTable())
     layers, rows = list(mimi.encoder.layers), _BLOCK_FRAMES * mimi.spec.frame_samples
     mimi.encoder = Chain(_InBlocks(layers[:_EARLY_LAYERS], rows), *layers[_EARLY_LAYERS:])
-    mimi.chunk_frames = Mimi.chunk_frames
+    mimi.chunk_frames = _CHUNK_FRAMES
+    if can_pack():
+        _pack(mimi)
+
+
+def _pack(mimi: Mimi) -> None:
+    """The large matrices, and the codebooks as they are first searched."""
+    strided = [part for part in mimi.encoder.modules() if getattr(part, "down", 1) > 1]
+    for owner in (*strided, mimi.encoder_transformer):
+        for name, layer in list(owner.named_modules()):
+            if isinstance(layer, nn.Linear):
+                owner.set_submodule(name, PackedLinear(layer.weight, layer.bias))
+    codebooks = mimi.codebooks
+
+    @cache
+    def scorer(index: int) -> PackedLinear:
+        return PackedLinear(codebooks[index], -codebooks[index].square().sum(dim=-1) / 2)
+
+    def nearest(vectors: Tensor, index: int) -> Tensor:
+        return torch.max(scorer(index)(vectors), dim=-1).indices
+
+    mimi._nearest = nearest  # type: ignore[method-assign]
 
 
 class _InBlocks(Chain):
