@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -14,12 +15,15 @@ STATE = "state."
 Program = Literal["prefill", "step", "decode"]
 HostArrays = dict[str, NDArray[Any]]
 Advance = Callable[[HostArrays], HostArrays]
+# Slot numbers and each one's inputs -> each one's outputs. Every array is that of a batch of one.
+AdvanceEach = Callable[[list[int], list[HostArrays]], list[HostArrays]]
 
 
 class Backend(ABC):
     layouts: dict[str, Layout]  # of the state that `step` and `decode` each carry on
     batch_slots: int  # streams worth generating at once
     lanes = 1  # programs that may run side by side
+    together = 1  # prompts, or chunks of audio, that are worth taking in one call
 
     @abstractmethod
     def run(self, program: Program, inputs: Arrays) -> Arrays:
@@ -46,19 +50,27 @@ class Backend(ABC):
         """A function that advances the first `streams` slots of `state` by `program`."""
         views = {name: array[:streams] for name, array in state.items()}
         slots = self.put(np.arange(streams)[:, None])
+        return self._from_host(lambda inputs: self._commit(program, views | inputs, views, slots))
 
-        def advance(inputs: Arrays) -> Arrays:
-            results = self.run(program, views | inputs)
-            commit(views, results, slots)
-            return {name: value for name, value in results.items() if not name.startswith(STATE)}
+    def bind_each(self, program: Program, state: Arrays) -> AdvanceEach:
+        """A function that advances any slots of `state`: "prefill" begins them anew."""
 
-        return self._from_host(program, views, advance)
+        def advance(slot: int, inputs: HostArrays) -> HostArrays:
+            own = {name: array[slot : slot + 1] for name, array in state.items()}
+            held, first = {} if program == "prefill" else own, self.put(np.array([[0]]))
+            return self._call(lambda given: self._commit(program, held | given, own, first), inputs)
 
-    def _from_host(
-        self, program: Program, state: Arrays, advance: Callable[[Arrays], Arrays]
-    ) -> Advance:
-        def on_host(inputs: HostArrays) -> HostArrays:
-            outputs = advance({name: self.put(value) for name, value in inputs.items()})
-            return {name: self.get(value) for name, value in outputs.items()}
+        return lambda slots, inputs: list(map(advance, slots, inputs))
 
-        return on_host
+    def _commit(self, program: Program, inputs: Arrays, state: Arrays, slots: Any) -> Arrays:
+        """Run a program, write its updates to `slots` [B, 1], and give its other outputs."""
+        results = self.run(program, inputs)
+        commit(state, results, slots)
+        return {name: value for name, value in results.items() if not name.startswith(STATE)}
+
+    def _from_host(self, advance: Callable[[Arrays], Arrays]) -> Advance:
+        return partial(self._call, advance)
+
+    def _call(self, advance: Callable[[Arrays], Arrays], inputs: HostArrays) -> HostArrays:
+        outputs = advance({name: self.put(value) for name, value in inputs.items()})
+        return {name: self.get(value) for name, value in outputs.items()}

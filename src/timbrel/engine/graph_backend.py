@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 
+import numpy as np
 import torch
 
 from timbrel.engine.backend import Advance, HostArrays, Program
@@ -19,11 +20,15 @@ class GraphBackend(TorchBackend):
         """Powers of two, so that a few graphs serve every batch size."""
         return 1 << (streams - 1).bit_length()
 
-    def _from_host(
-        self, program: Program, state: Arrays, advance: Callable[[Arrays], Arrays]
-    ) -> Advance:
+    def bind(self, program: Program, state: Arrays, streams: int) -> Advance:
         if program != "step":
-            return super()._from_host(program, state, advance)
+            return super().bind(program, state, streams)
+        state = {name: array[:streams] for name, array in state.items()}
+        slots = self.put(np.arange(streams)[:, None])
+
+        def advance(inputs: Arrays) -> Arrays:
+            return self._commit(program, state | inputs, state, slots)
+
         graphs: dict[tuple[tuple[int, ...], ...], tuple[Arrays, Callable[[], Arrays]]] = {}
 
         def replay(inputs: HostArrays) -> HostArrays:

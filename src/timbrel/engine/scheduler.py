@@ -1,11 +1,13 @@
 """Running the work of many streams, of any models, on a few threads.
 
-A task is one move of a batch, the decoding of one chunk, or a listener's own work. Each takes one
-*lane*, and a backend has as many lanes as it can run programs side by side.
+A task is one move of a batch, the decoding of as many chunks as its backend takes together, or a
+listener's own work. Each takes one *lane*, and a backend has as many lanes as it can run programs
+side by side.
 """
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -22,7 +24,7 @@ TURN_MARGIN = 2  # Steps, encoding and short chunks take time too.
 @dataclass(eq=False)
 class _Task:
     due: float
-    owner: Batch | Stream | Listener  # which has one task at a time
+    owner: Batch | Stream | Listener  # which has one task at a time, as has each stream it decodes
     run: Callable[[], None]
     streams: list[Stream] = field(default_factory=list)  # fail with it; a chore handles its own
     opens: bool = False  # it gives a listener its first audio
@@ -67,11 +69,11 @@ class Scheduler:
     def wake(self) -> None:
         """Look for work. Needed after a listener is let go, or a job is submitted from outside."""
         with self._changed:
-            if not self._choose():
+            if not (self._idle or self._unstarted) or not self._choose():
                 return
             if self._idle:
                 self._changed.notify_all()
-            elif self._unstarted:
+            else:
                 self._unstarted -= 1
                 threading.Thread(target=self._help, name="timbrel-lane", daemon=False).start()
 
@@ -111,7 +113,7 @@ class Scheduler:
         self._active.append(task)
         scope: AbstractContextManager[None] = nullcontext()
         if isinstance(task.owner, Stream):
-            if self._has_every_lane(task.owner):
+            if self._lanes > 1 and self._has_every_lane(task.owner):
                 task.lanes, scope = self._lanes, self._streams[task.owner].backend.all_lanes()
         elif not isinstance(task.owner, Batch):
             del self._chores[task.owner]
@@ -148,48 +150,63 @@ class Scheduler:
 
     def _tasks(self) -> Iterator[_Task]:
         """Those that could begin now. Of two that are due together, the earlier goes first."""
-        busy = {task.owner for task in self._active}
-        streams = [stream for stream in self._streams if stream not in self._cancelled]
-        batches = dict.fromkeys(self._streams.values())
+        busy = self._busy()
+        batches: defaultdict[Batch, list[Stream]] = defaultdict(list)
+        for stream, batch in self._streams.items():
+            if stream not in self._cancelled:
+                batches[batch].append(stream)
         room = max((batch.room for batch in batches), default=0)
-        urgency = Urgency(time.monotonic(), (stream.listener for stream in streams), room)
-        # A newcomer waits rather than make a gap, in its own audio or in another's.
-        at_risk = urgency.at_risk(self._turn / self._lanes)
-        may_open = at_risk + sum(task.opens for task in self._active) < self._lanes
+        listeners = (stream.listener for own in batches.values() for stream in own)
+        urgency = Urgency(time.monotonic(), listeners, room)
         for listener, chore in self._chores.items():
             if listener not in busy and not listener.held:
                 yield _Task(urgency.due(listener), listener, chore)
-        for stream in streams:
-            listener, opens = stream.listener, stream.listener.dry_at is None
-            ready = stream.undecoded and stream not in busy and not listener.held
-            if ready and (may_open or not opens):
-                decode = partial(self._decode, stream)
-                yield _Task(urgency.due(listener), stream, decode, [stream], opens)
-        for batch in batches:
-            own = [stream for stream in streams if self._streams[stream] is batch]
+        for batch, own in batches.items():
+            if ready := self._decodable([s for s in own if s.undecoded and s not in busy], urgency):
+                group = urgency.next_chunks(ready, batch.backend.together)
+                opens = any(stream.listener.dry_at is None for stream in group)
+                decode = partial(self._decode, batch, group)
+                yield _Task(urgency.due(group[0].listener), group[0], decode, group, opens)
+        for batch, own in batches.items():
             if batch not in busy and (move := urgency.next_move(batch, own)):
                 due, run, touched = move
                 yield _Task(0 if self._steps_first and len(own) > 1 else due, batch, run, touched)
 
-    def _decode(self, stream: Stream) -> None:
+    def _decodable(self, streams: list[Stream], urgency: Urgency) -> list[Stream]:
+        """A newcomer waits rather than make a gap, in its own audio or in another's."""
+        ready = [stream for stream in streams if not stream.listener.held]
+        playing = [stream for stream in ready if stream.listener.dry_at is not None]
+        if len(playing) == len(ready):
+            return ready
+        opening = sum(task.opens for task in self._active)
+        may_open = urgency.at_risk(self._turn / self._lanes) + opening < self._lanes
+        return ready if may_open else playing
+
+    def _decode(self, batch: Batch, streams: list[Stream]) -> None:
         began = time.monotonic()
-        chunk = stream.decode()
-        if len(chunk.codes) == CHUNK_FRAMES[-1]:
-            self._turn += ((time.monotonic() - began) * TURN_MARGIN - self._turn) / 4
-        if chunk.finish_reason:
-            with self._changed:
-                self._cancelled.add(stream)
-        stream.listener.hear(chunk)
+        chunks = batch.decoder.decode(streams)
+        if len(chunks[0].codes) == CHUNK_FRAMES[-1]:
+            each = (time.monotonic() - began) / len(chunks)
+            self._turn += (each * TURN_MARGIN - self._turn) / 4
+        for stream, chunk in zip(streams, chunks, strict=True):
+            if chunk.finish_reason:
+                with self._changed:
+                    self._cancelled.add(stream)
+            stream.listener.hear(chunk)
+
+    def _busy(self) -> set[Batch | Stream | Listener]:
+        decoding = (task.streams for task in self._active if isinstance(task.owner, Stream))
+        return {task.owner for task in self._active}.union(*decoding)
 
     def _sweep(self) -> None:
         """Free the cancelled streams that no task is using."""
-        busy = {task.owner for task in self._active}
-        for stream in list(self._cancelled):
+        busy = self._busy()
+        for batch in {self._streams[stream] for stream in self._cancelled}:
+            if batch not in busy and (leaving := self._cancelled.intersection(batch.running)):
+                batch.leave(leaving)
+        for stream in self._cancelled - busy:
             batch = self._streams[stream]
-            if batch not in busy and stream in batch.running:
-                batch.leave(stream)
-            if stream in busy or (batch in busy and not stream.stepped):
-                continue
-            stream.close()
-            self._cancelled.remove(stream)
-            del self._streams[stream]
+            if batch not in busy or stream.stepped:
+                batch.decoder.release(stream)
+                self._cancelled.remove(stream)
+                del self._streams[stream]

@@ -1,40 +1,39 @@
 """Fixed-shape state for a number of streams, and a pool that lends it out."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
 from timbrel.engine.backend import Advance, Backend, HostArrays, Program
-from timbrel.nn.state import RING, allocate, commit
+from timbrel.nn.state import RING, allocate
 
 CAPACITY_STEP = 64  # whole vector registers, so sums round the same at every capacity
 
 
 class Slots:
-    """The slots in use are always the first, so programs run on views and nothing is gathered."""
+    """The slots that step are always the first, so a step runs on views and gathers nothing."""
 
     def __init__(self, backend: Backend, program: Program, count: int, capacity: int) -> None:
         self.program, self.count, self.capacity = program, count, capacity
         self._backend = backend
         self._state = allocate(backend.layouts[program], count, capacity, backend.zeros)
         self._bound: dict[int, Advance] = {}
+        self.advance_each = backend.bind_each(
+            "prefill" if program == "step" else program, self._state
+        )
 
-    def clear(self) -> None:
+    def clear(self, slots: list[int]) -> None:
         """Rings need no clearing: their counts say that they are empty."""
+        chosen = self._index(slots)
         for name, array in self._state.items():
             if RING not in name:
-                array[...] = 0
+                array[chosen] = 0
 
-    def prefill(self, slot: int, prompt: HostArrays) -> None:
-        backend = self._backend
-        updates = backend.run(
-            "prefill", {name: backend.put(value) for name, value in prompt.items()}
-        )
-        commit(self._state, updates, backend.put(np.array([[slot]])))
-
-    def copy(self, other: "Slots", source: int, target: int) -> None:
-        """Capacities may differ as long as the stream's rows fit in both without wrapping."""
+    def copy(self, other: "Slots", sources: list[int], targets: list[int]) -> None:
+        """Capacities may differ as long as the streams' rows fit in both without wrapping."""
         rows = min(self.capacity, other.capacity)
+        source, target = self._index(sources), self._index(targets)
         for name, array in self._state.items():
             part = (slice(None), slice(rows)) if RING in name else ()
             array[target, *part] = other._state[name][source, *part]
@@ -43,6 +42,10 @@ class Slots:
         if streams not in self._bound:
             self._bound[streams] = self._backend.bind(self.program, self._state, streams)
         return self._bound[streams](inputs)
+
+    def _index(self, slots: list[int]) -> Any:
+        """A lone slot is a view, which spares a copy."""
+        return slots[0] if len(slots) == 1 else self._backend.put(np.array(slots))
 
 
 class Pool:
@@ -54,12 +57,13 @@ class Pool:
         self._lock = threading.RLock()  # Collecting an abandoned stream gives its slots back.
 
     def take(self, program: Program, streams: int, rows: int) -> Slots:
-        count, capacity = self.backend.padded(streams), -(-rows // CAPACITY_STEP) * CAPACITY_STEP
+        """The slots hold whatever their last streams left."""
+        count = self.backend.padded(streams)
+        capacity = self.backend.padded(-(-rows // CAPACITY_STEP)) * CAPACITY_STEP
         with self._lock:
             for slots in reversed(self._idle):
                 if (slots.program, slots.count, slots.capacity) == (program, count, capacity):
                     self._idle.remove(slots)
-                    slots.clear()
                     return slots
         return Slots(self.backend, program, count, capacity)
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from heapq import nsmallest
+from itertools import islice
 
 from timbrel.engine.batch import Batch
 from timbrel.engine.stream import Listener, Stream
@@ -42,6 +44,12 @@ class Urgency:
             return math.inf
         return self.due(stream.listener) + stream.undecoded_seconds / stream.listener.speed
 
+    def next_chunks(self, ready: list[Stream], most: int) -> list[Stream]:
+        """The stream whose chunk is due first, and up to `most` in all whose chunks are as long."""
+        ready = sorted(ready, key=lambda stream: self.due(stream.listener))
+        size = ready[0].undecoded[0].size
+        return list(islice((one for one in ready if one.undecoded[0].size == size), most))
+
     def next_move(
         self, batch: Batch, streams: list[Stream]
     ) -> tuple[float, Callable[[], None], list[Stream]] | None:
@@ -49,11 +57,13 @@ class Urgency:
         running = {stream: self.frame_due(stream) for stream in batch.running}
         due = min(running.values(), default=math.inf)
         outside = (s for s in streams if not (s.stepped or s.listener.held or s in running))
-        first = min(outside, key=self.frame_due, default=None)
+        free = batch.room - len(running)
+        joining = nsmallest(max(1, min(free, batch.backend.together)), outside, self.frame_due)
+        first = joining[0] if joining else None
         # Unless someone is short of frames, a fuller batch makes every step cheaper.
         if first and due >= min(wanted := self.frame_due(first), self.now + HEADROOM):
-            if len(running) < batch.room:
-                return min(wanted, due), partial(batch.join, first), [first]
+            if free:
+                return min(wanted, due), partial(batch.join, joining), joining
             last = max(running, key=running.__getitem__)
             # Between two who have heard nothing, it is first come, first served.
             unheard = first.listener.dry_at is None and last.listener.dry_at is None
