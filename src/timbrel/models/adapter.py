@@ -17,7 +17,9 @@ from torch.nn import functional
 
 from timbrel.errors import TimbrelError
 from timbrel.models.voice import ADAPTER_CONFIG_FILE, ADAPTER_FILE, ADDED_FILE, Base
+from timbrel.nn.gradients import trains_eagerly
 from timbrel.nn.loading import read_tensors, write_tensors
+from timbrel.nn.low_rank import AdaptedProduct
 from timbrel.nn.names import Names
 from timbrel.storage import Settings, atomic, parse_settings
 
@@ -44,6 +46,12 @@ class LoraLinear(nn.Module):
         nn.init.zeros_(self.lora_B.weight)
 
     def forward(self, x: Tensor) -> Tensor:
+        if trains_eagerly(self) and not self.weight.requires_grad:
+            if torch.is_autocast_enabled(x.device.type):
+                x = x.to(torch.get_autocast_dtype(x.device.type))
+            matrices = (self.lora_A.weight, self.lora_B.weight, self.weight, self.bias)
+            output: Tensor = AdaptedProduct.apply(x, *matrices, self.scale, self.dropout.p)
+            return output
         change: Tensor = self.lora_B(self.lora_A(self.dropout(x)) * self.scale)
         return functional.linear(x, self.weight, self.bias) + change
 

@@ -24,7 +24,9 @@ class Batch(NamedTuple):
     ends: Tensor  # indices of the rows that should stop
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+        # A copy from pageable memory may wait for the GPU.
+        tensors = (tensor.pin_memory() if device.type == "cuda" else tensor for tensor in self)
+        return Batch(*(tensor.to(device, non_blocking=True) for tensor in tensors))
 
 
 def visibility(two_way: Tensor) -> Tensor:
@@ -52,6 +54,9 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def embed_frame(self, frame: Frame, state: State) -> Tensor:
         """The row [B, 1, width] that follows a step."""
+
+    def narrow_frozen_weights(self, dtype: torch.dtype) -> None:
+        """Keep them in the precision of training, if the network can run wholly in that."""
 
     def read(self, batch: Batch) -> Tensor:
         """Hidden states [B * T, width] of all rows, in one pass."""

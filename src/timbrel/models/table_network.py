@@ -50,6 +50,10 @@ class TableHead(FrameHead):
     def embedder(self) -> TableEmbedder:
         return self._tied[0]
 
+    def weights(self) -> list[Tensor]:
+        """Its own, and the tables of codes, which it may read too."""
+        return [*self.parameters(), *self.embedder.codes.parameters()]
+
 
 def surprise(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy of logits [..., V] at each target [...], and 0 where there is none."""
@@ -75,6 +79,11 @@ class TableNetwork(Network):
         super().__init__()
         self.embedder, self.backbone, self.head = embedder, Transformer(backbone), head
         head.tie(embedder)
+
+    def narrow_frozen_weights(self, dtype: torch.dtype) -> None:
+        for weight in self.parameters():
+            if not weight.requires_grad:
+                weight.data = weight.data.to(dtype)
 
     def embed_batch(self, batch: Batch) -> Tensor:
         return self._embed(batch.ids)

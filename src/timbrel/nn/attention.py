@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from timbrel.nn.config import TransformerConfig
 from timbrel.nn.geometry import Geometry, rotate
+from timbrel.nn.gradients import RmsNorm
 from timbrel.nn.state import CallState, State
 
 
@@ -19,13 +20,14 @@ class Attention(nn.Module):
         self.head_width = config.head_width
         self.neighbours = config.rotary_pairs == "neighbours"
         self.fused = True  # whether a single pass uses torch's attention kernels
+        self.plain_rows = 0  # and the most rows for which it does without them even so
         self.key_ring, self.value_ring = f"ring/key{index}", f"ring/value{index}"
         self.q_proj = nn.Linear(config.width, self.heads * self.head_width, config.bias)
         self.k_proj = nn.Linear(config.width, self.kv_heads * self.head_width, config.bias)
         self.v_proj = nn.Linear(config.width, self.kv_heads * self.head_width, config.bias)
         self.o_proj = nn.Linear(self.heads * self.head_width, config.width, config.bias)
-        self.q_norm = nn.RMSNorm(self.head_width, config.norm_epsilon) if config.qk_norm else None
-        self.k_norm = nn.RMSNorm(self.head_width, config.norm_epsilon) if config.qk_norm else None
+        self.q_norm = RmsNorm(self.head_width, config.norm_epsilon) if config.qk_norm else None
+        self.k_norm = RmsNorm(self.head_width, config.norm_epsilon) if config.qk_norm else None
         self.gate_proj = nn.Linear(config.width, self.heads, False) if config.head_gate else None
 
     def forward(self, x: Tensor, geometry: Geometry, state: State) -> Tensor:
@@ -42,10 +44,13 @@ class Attention(nn.Module):
         query, key, value = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
         if past_key is not None:
             mixed = self._attend(query, [past_key, key], [past_value, value], geometry.bias)
-        elif not self.fused:
+        elif not self.fused or (self.plain_rows and x.shape[1] <= self.plain_rows):
             mixed = self._attend(query, [key], [value], geometry.bias)
         else:
             bias, grouped = geometry.bias.to(query.dtype), self.heads != self.kv_heads
+            if grouped and self.training:  # CUDA's efficient kernel takes a mask, but no groups
+                copies, grouped = self.heads // self.kv_heads, False
+                key, value = (part.repeat_interleave(copies, dim=1) for part in (key, value))
             mixed = functional.scaled_dot_product_attention(
                 query, key, value, bias, enable_gqa=grouped
             )
@@ -79,8 +84,11 @@ class Attention(nn.Module):
         return x if x.shape[1] == heads else x.reshape(x.shape[0], heads, -1, x.shape[3])
 
 
-def use_plain_attention(model: nn.Module) -> None:
-    """Attend by plain matrix products, which compile and export better for a CPU."""
+def use_plain_attention(model: nn.Module, most_rows: int = 0) -> None:
+    """Attend by plain matrix products, which compile and export better for a CPU.
+
+    With `most_rows`, longer passes keep to torch's kernels, which do not store their scores.
+    """
     for module in model.modules():
         if isinstance(module, Attention):
-            module.fused = False
+            module.fused, module.plain_rows = bool(most_rows), most_rows

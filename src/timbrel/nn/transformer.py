@@ -9,11 +9,12 @@ from timbrel.nn.attention import Attention
 from timbrel.nn.config import ConvMixer, Mixer, TransformerConfig
 from timbrel.nn.convolution import GatedConv
 from timbrel.nn.geometry import Geometry, Placement, locate_rows
+from timbrel.nn.gradients import RmsNorm, SwiGlu, trains_eagerly
 from timbrel.nn.state import CallState, State
 
 
 def make_norm(config: TransformerConfig) -> nn.Module:
-    kind = nn.RMSNorm if config.norm == "rms" else nn.LayerNorm
+    kind = RmsNorm if config.norm == "rms" else nn.LayerNorm
     return kind(config.width, eps=config.norm_epsilon)
 
 
@@ -53,6 +54,8 @@ class FeedForward(nn.Module):
         up = self.up_proj(x)
         if self.gate_proj is None:
             inner = functional.gelu(up, approximate=self.approximate)
+        elif trains_eagerly(self):
+            inner = SwiGlu.apply(self.gate_proj(x), up)
         else:
             inner = functional.silu(self.gate_proj(x)) * up
         output: Tensor = self.down_proj(inner)

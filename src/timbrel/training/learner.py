@@ -1,7 +1,7 @@
 """A model as it is trained: precision, attention kernel, compilation and parallelism."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -30,6 +30,9 @@ KERNELS = {
 }
 # Packed lessons need a mask, which CUDA's flash kernel does not take.
 DEVICE_KERNELS = {"cpu": ("flash", "math"), "cuda": ("efficient", "cudnn", "math")}
+# cuDNN builds a plan for each new shape, and the shapes of pieces keep changing.
+AUTO_KERNELS = {"cpu": ["flash", "math"], "cuda": ["efficient", "math"]}
+PLAIN_ATTENTION_ROWS = 512  # up to here, a CPU's flash kernel is slower in bfloat16
 STEPS_THAT_REPAY_COMPILING = 1000
 
 
@@ -38,18 +41,23 @@ class Learner:
         self, model: Network, machine: Machine, ranks: Ranks, steps: int, filler: Lesson
     ) -> None:
         """`filler` is any short lesson. It runs with no weight where a rank must keep in step."""
-        self.model, self.ranks = model.to(ranks.device), ranks
+        self.dtype = fast_dtype(ranks.device) if machine.precision == "auto" else torch.float32
+        model.narrow_frozen_weights(self.dtype)
+        self.model, self.ranks = model.to(ranks.device).train(), ranks
         self.sharded = ranks.count > 1 and machine.parallel == "fsdp"
         self.piece_rows = machine.piece_rows
         self._filler = pack([filler], 0, np.random.default_rng(0))[0][0]
-        self.dtype = fast_dtype(ranks.device) if machine.precision == "auto" else torch.float32
         if machine.attention not in ("auto", *DEVICE_KERNELS[ranks.device.type]):
             raise TimbrelError(
                 f"Attention {machine.attention!r} cannot train on {ranks.device.type}. "
                 f"Choose from: auto, {', '.join(DEVICE_KERNELS[ranks.device.type])}."
             )
-        self._kernel = KERNELS.get(machine.attention)
-        for module in model.modules():
+        names = (
+            AUTO_KERNELS[ranks.device.type] if machine.attention == "auto" else [machine.attention]
+        )
+        self._kernels = [KERNELS[name] for name in names]
+        # A head that scores in parts has little memory to save.
+        for module in (model.backbone if model.head.scores_in_parts else model).modules():
             if isinstance(module, Transformer):
                 module.recompute_layers = machine.checkpoint_activations
         self._replicas = None
@@ -67,11 +75,11 @@ class Learner:
                 and not self.sharded
                 and bool(shutil.which("g++"))
             )
+        if ranks.device.type == "cpu" and machine.attention == "auto":
+            use_plain_attention(model, 0 if self.compiled else PLAIN_ATTENTION_ROWS)
         self._stance = "default"
         self._train_forward: Callable[[Batch], dict[str, Tensor]] = model
         if self.compiled:
-            if ranks.device.type == "cpu" and machine.attention == "auto":
-                use_plain_attention(model)
             self._train_forward = _compile(model)
 
     @contextmanager
@@ -82,13 +90,13 @@ class Learner:
             )
             if self.compiled:
                 stack.enter_context(torch.compiler.set_stance(self._stance))
-            if self._kernel is not None:
-                stack.enter_context(sdpa_kernel(self._kernel))
+            stack.enter_context(sdpa_kernel(self._kernels))
             yield
 
     def run(self, pieces: list[Batch], weight: float | None) -> list[dict[str, Tensor]]:
         """Each piece's losses. With `weight`, their weighted gradients are accumulated."""
-        self.model.train(weight is not None)
+        if self.model.training != (weight is not None):
+            self.model.train(weight is not None)
         forward = self.model if weight is None else self._train_forward
         # FSDP's passes are collective, so every rank makes the same number.
         fillers = max(self.ranks.gather(len(pieces))) - len(pieces) if self.sharded else 0
@@ -102,6 +110,11 @@ class Learner:
                 ).backward()
             results.append({name: value.detach() for name, value in losses.items()})
         return results[: len(pieces)]
+
+    def warm_up_on(self, batches: Iterable[list[Lesson]]) -> None:
+        for lessons in batches:
+            pieces = pack(lessons, self.piece_rows, np.random.default_rng(0))
+            self.warm_up([batch for batch, _ in pieces])
 
     def warm_up(self, pieces: list[Batch]) -> None:
         """Compile for these shapes. Later pieces that need other kernels run uncompiled."""

@@ -8,15 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
 from timbrel.errors import TimbrelError
 from timbrel.memory import trim_heap
 from timbrel.training.checkpoints import Progress, RunFolder
 from timbrel.training.config import Machine, Schedule
 from timbrel.training.learner import Learner
 from timbrel.training.optimiser import learning_rate_share, make_optimisers
-from timbrel.training.packing import pack
 from timbrel.training.report import Report
 from timbrel.training.sampler import Items, Sampler
 from timbrel.training.update import guarded_update
@@ -70,10 +67,8 @@ class Loop:
         """Compile on the same batches at every start, so a resumed run has the same kernels."""
         if self.learner.compiled:
             self.report.say("Compiling the model, which takes a minute or two.")
-            for items in self.sampler.epoch(0)[:WARM_UP_BATCHES]:
-                lessons = self.sampler.lessons(self._share(items))
-                pieces = pack(lessons, self.learner.piece_rows, np.random.default_rng(0))
-                self.learner.warm_up([batch for batch, _ in pieces])
+            batches = self.sampler.epoch(0)[:WARM_UP_BATCHES]
+            self.learner.warm_up_on(self.sampler.lessons(self._share(items)) for items in batches)
 
     def _take_step(self, items: Items, stop: threading.Event) -> None:
         updated = self._update(items)

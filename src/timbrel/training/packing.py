@@ -1,6 +1,6 @@
 """Packing lessons end to end, so that almost no work is spent on padding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -16,11 +16,11 @@ def pack(
     lessons: Sequence[Lesson], max_rows: int, rng: np.random.Generator
 ) -> list[tuple[Batch, list[Lesson]]]:
     """Batches of at most `max_rows` rows (or one line), each with the lessons that it holds."""
-    waiting = sorted(lessons, key=lambda lesson: -len(lesson.rows.ids))
+    waiting = _longest_first(lessons)
     batches = []
     while waiting:
         longest = len(waiting[0].rows.ids)
-        length = -(-max(longest, min(SHORTEST_LINE, max_rows)) // LINE_STEP) * LINE_STEP
+        length = _whole_steps(max(longest, min(SHORTEST_LINE, max_rows)))
         lines: list[list[Lesson]] = []
         while waiting and (not lines or (len(lines) + 1) * length <= max_rows):
             # Once the long lessons are placed, the others are cheaper in shorter lines.
@@ -35,10 +35,33 @@ def pack(
                     left.append(lesson)
             lines.append(line)
             waiting = left
-        batches.append(
-            (_collate(lines, length, rng), [lesson for line in lines for lesson in line])
-        )
+        lines = min(lines, _levelled(lines), key=_length)
+        batch = _collate(lines, _length(lines), rng)
+        batches.append((batch, [lesson for line in lines for lesson in line]))
     return batches
+
+
+def _levelled(lines: list[list[Lesson]]) -> list[list[Lesson]]:
+    """As many lines, filled evenly. Where the last was half empty, they can all be shorter."""
+    level: list[list[Lesson]] = [[] for _ in lines]
+    filled = np.zeros(len(lines), np.int64)
+    for lesson in _longest_first(lesson for line in lines for lesson in line):
+        emptiest = filled.argmin()
+        level[emptiest].append(lesson)
+        filled[emptiest] += len(lesson.rows.ids)
+    return level
+
+
+def _longest_first(lessons: Iterable[Lesson]) -> list[Lesson]:
+    return sorted(lessons, key=lambda lesson: -len(lesson.rows.ids))
+
+
+def _length(lines: list[list[Lesson]]) -> int:
+    return _whole_steps(max(sum(len(lesson.rows.ids) for lesson in line) for line in lines))
+
+
+def _whole_steps(rows: int) -> int:
+    return -(-rows // LINE_STEP) * LINE_STEP
 
 
 def _collate(lines: list[list[Lesson]], length: int, rng: np.random.Generator) -> Batch:

@@ -45,6 +45,7 @@ class FrameHead(nn.Module, ABC):
     choices = 0  # the random numbers that a step takes besides one for each code
     # Whether the repetition penalty also counts the prompt, and codebooks 1 and up as one.
     pools_penalty = False
+    scores_in_parts = False  # whether `losses` bounds its own memory
 
     @abstractmethod
     def losses(self, hidden: Tensor, codes: Tensor, at_ends: Tensor) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from timbrel.models.heads.base import Draws, Frame
+from timbrel.models.heads.parts import sum_in_parts
 from timbrel.models.rows import BARRED
 from timbrel.models.table_network import TableHead, make_tables, report_losses, surprise
 from timbrel.nn.config import TransformerConfig
@@ -15,6 +16,8 @@ from timbrel.nn.transformer import Transformer, Unrolled
 
 
 class CsmHead(TableHead):
+    scores_in_parts = True
+
     def __init__(
         self,
         width: int,
@@ -37,17 +40,26 @@ class CsmHead(TableHead):
 
     def forced_logits(self, hidden: Tensor, codes: Tensor) -> Tensor:
         """[N, K, V]"""
-        known = [self._embed(k, codes[:, 1 + k]) for k in range(self.drawn_codebooks - 1)]
+        later = self._later_logits(hidden, codes[:, 1:]).transpose(0, 1)
+        return torch.cat([self.first(hidden)[:, None], later], dim=1)
+
+    def _later_logits(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        """[K - 1, N, V], given the true `codes` [N, K]."""
+        known = [self._embed(k, code) for k, code in enumerate(codes[:, :-1].unbind(dim=1))]
         rows = self.in_proj(torch.stack([hidden, *known], dim=1))
         features = self.depth(rows.to(hidden.dtype), State())  # autocast must spare the residual
-        later = (features[:, 1:].transpose(0, 1) @ self.later).transpose(0, 1)
-        return torch.cat([self.first(hidden)[:, None], later], dim=1)
+        logits: Tensor = features[:, 1:].transpose(0, 1).contiguous() @ self.later
+        return logits
 
     def losses(self, hidden: Tensor, codes: Tensor, at_ends: Tensor) -> dict[str, Tensor]:
         """The mean over code 0, plus the mean over the other codes."""
-        each = surprise(self.forced_logits(hidden, codes), codes[:, 1:]).sum(dim=0)
+        (later,) = sum_in_parts(self._later_surprise, self.weights(), hidden, codes[:, 1:])
+        audio = surprise(self.first(hidden), codes[:, 1]).sum() + later / len(self.later)
         stopping = self.first(at_ends).float().softmax(dim=-1)[:, self.end_code]
-        return report_losses(each[0] + each[1:].mean(), each.new_zeros(()), stopping)
+        return report_losses(audio, audio.new_zeros(()), stopping)
+
+    def _later_surprise(self, hidden: Tensor, codes: Tensor) -> Tensor:
+        return surprise(self._later_logits(hidden, codes), codes[:, 1:].T).sum()[None]
 
     def sample(self, hidden: Tensor, draw: Draws, ending: Tensor, state: State) -> Frame:
         depth, size = Unrolled(self.depth, self.drawn_codebooks, hidden.device), self.codebook_size

@@ -14,6 +14,7 @@ from timbrel.models.code_space import CodeSpace
 from timbrel.models.config import HeadConfig
 from timbrel.models.heads.base import Draw, Frame, FrameHead
 from timbrel.models.rows import ALLOWED, BARRED, NO_CODE
+from timbrel.nn.gradients import RmsNorm
 from timbrel.nn.state import State
 from timbrel.nn.transformer import FeedForward
 
@@ -39,11 +40,11 @@ class DepthHead(FrameHead):
         self.step_vectors = nn.Parameter(torch.randn(self.steps, config.width) * 0.3)
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                nn.RMSNorm(config.width, eps=1e-5), FeedForward(config.width, config.mlp_width)
+                RmsNorm(config.width, eps=1e-5), FeedForward(config.width, config.mlp_width)
             )
             for _ in range(config.layers)
         )
-        self.norm = nn.RMSNorm(config.width, eps=1e-5)
+        self.norm = RmsNorm(config.width, eps=1e-5)
         self.queries = nn.ModuleList(
             nn.Linear(config.width, space.width, bias=False) for _ in range(config.drawn_codebooks)
         )

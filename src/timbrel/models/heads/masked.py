@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from timbrel.models.heads.base import Draws, Frame
+from timbrel.models.heads.parts import sum_in_parts
 from timbrel.models.rows import BARRED, NO_CODE
 from timbrel.models.table_network import TableHead, make_tables, report_losses, surprise
 from timbrel.nn.config import TransformerConfig
@@ -19,6 +20,8 @@ from timbrel.nn.transformer import Scale, Transformer
 
 
 class MaskedHead(TableHead):
+    scores_in_parts = True
+
     def __init__(
         self, width: int, depth: TransformerConfig, size: int, schedule: Sequence[int]
     ) -> None:
@@ -61,11 +64,17 @@ class MaskedHead(TableHead):
         words = functional.linear(hidden[is_text], self.embedder.tokens.weight)
         frames = codes[~is_text, 1:]
         hide = self.choose_hidden(frames)
-        logits = self.logits(self.slots(hidden[~is_text]), frames.masked_fill(hide, NO_CODE))
-        audio = (surprise(logits, frames) * hide).sum() * (len(frames) / hide.sum())
-        ends = logits[frames[:, 0] == self.end_code].float().softmax(dim=-1)[..., self.end_code]
-        stopping = 1 - (1 - ends).prod(dim=1)
+        audio, stopping = sum_in_parts(self._score, self.weights(), hidden[~is_text], frames, hide)
+        audio = audio * (len(frames) / hide.sum())
         return report_losses(audio, surprise(words, codes[is_text, 0]).sum(), stopping)
+
+    def _score(self, hidden: Tensor, frames: Tensor, hide: Tensor) -> Tensor:
+        """The sums of the surprise at hidden codes, and of the chances to stop at end frames."""
+        each = surprise(self.logits(self.slots(hidden), frames.masked_fill(hide, NO_CODE)), frames)
+        # All codes of an end frame are the end code, and drawing any one of them stops.
+        stopping = 1 - (1 - (-each.detach()).exp()).prod(dim=1)
+        at_ends = stopping * (frames[:, 0] == self.end_code)
+        return torch.stack([(each * hide).sum(), at_ends.sum()])
 
     def sample(self, hidden: Tensor, draw: Draws, ending: Tensor, state: State) -> Frame:
         slots, chances = self.slots(hidden), draw.chances
