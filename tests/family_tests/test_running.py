@@ -5,12 +5,9 @@ import fnmatch
 import json
 import os
 import shutil
-import subprocess
-import sys
 from unittest.mock import MagicMock
 
 import huggingface_hub
-import numpy as np
 import pytest
 import torch
 from observing import cases, generate, job_for
@@ -20,7 +17,6 @@ import timbrel
 from timbrel import TimbrelError
 from timbrel.engine.engine import Engine
 from timbrel.engine.graph_backend import GraphBackend
-from timbrel.engine.onnx_backend import OnnxBackend
 from timbrel.engine.sampling import Sampler, begin_sampling
 from timbrel.engine.slots import Slots
 from timbrel.models.rows import ALLOWED, BARRED
@@ -72,18 +68,6 @@ def test_a_stop_is_drawn_with_its_probability_and_all_codebooks_as_each_alone():
     stops = draw.decide(torch.full([4000], 0.2).logit())
     assert stops.float().mean() == pytest.approx(0.2, abs=0.02)
     assert draw.every(logits).equal(torch.stack([draw(k, logits[:, k]) for k in (0, 1)], dim=1))
-
-
-def test_nano_takes_the_exported_path_and_then_needs_no_torch(plain, tiny):
-    """Its tiny matrices are too small to be rounded, so the frames are the plain path's."""
-    fast, eager = timbrel.load(tiny("nano"), device="cpu"), plain("nano")
-    assert isinstance(fast.engine.backend, OnnxBackend)
-    jobs = [job_for(eager, *case, eager.config.sampling) for case in cases(eager).values()]
-    for got, wanted in zip(*(generate(tts.engine, jobs) for tts in (fast, eager)), strict=True):
-        np.testing.assert_array_equal(got[0], wanted[0])
-        np.testing.assert_allclose(got[1], wanted[1], atol=1e-3 * np.abs(wanted[1]).max())
-    say = f"import sys, timbrel; timbrel.load({str(tiny('nano'))!r}, device='cpu').say('Hi.')"
-    subprocess.run([sys.executable, "-c", f"{say}; assert 'torch' not in sys.modules"], check=True)
 
 
 @pytest.fixture

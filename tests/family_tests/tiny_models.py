@@ -130,16 +130,17 @@ def write_tokenizer(folder, markers):
     tokenizer.save(str(folder / "tokenizer.json"))
 
 
-def write_csm(folder):
-    tensors = seeded_like(published_shapes(folder, CSM))
+def write_csm(folder, config=CSM, dtype=torch.float32):
+    tensors = seeded_like(published_shapes(folder, config))
     frames = tensors["backbone_model.embed_tokens.embed_audio_tokens.weight"]
     tensors["depth_decoder.model.embed_tokens.weight"] = frames.clone()
     # As in a trained model, the logits that are no code of the codec never win.
     tensors["lm_head.weight"][2048:] = 0
     tensors["depth_decoder.codebooks_head.weight"].mul_(40)[..., 2048:] = 0
-    write_checkpoint(folder, CSM, tensors | mimi_tensors("codec_model."), shards=2)
+    tensors = {name: tensor.to(dtype) for name, tensor in tensors.items()}
+    write_checkpoint(folder, config, tensors | mimi_tensors("codec_model."), shards=2)
     (folder / "model.safetensors.index.json").rename(folder / CSM["transformers_weights"])
-    write_checkpoint(folder, CSM, {"backbone.norm.scale": torch.ones(16)})  # Sesame's own layout
+    write_checkpoint(folder, config, {"backbone.norm.scale": torch.ones(16)})  # Sesame's own layout
     write_tokenizer(folder, CSM_MARKERS)
     return folder
 

@@ -87,6 +87,7 @@ class Stage(nn.Module):
 
 
 class MossCodec(Codec):
+    eight_bit_part = "transformer"  # not the projections, the last of which gives the samples
     chunk_frames = 32
 
     def __init__(self, spec: CodecSpec, config: MossCodecConfig, stored: Container[str]) -> None:

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import platformdirs
+from threadpoolctl import threadpool_limits
 
 from timbrel.codecs.catalogue import load_codec
 from timbrel.engine.backend import Backend, Program
+from timbrel.engine.graph_files import is_whole
 from timbrel.engine.onnx_backend import OnnxBackend, signed_products_are_exact
 from timbrel.errors import TimbrelError
-from timbrel.models.family import Family
+from timbrel.memory import release_memory
+from timbrel.models.family import Family, PublishedConfig
 from timbrel.models.voice import digest_model
 from timbrel.storage import atomic
 
@@ -30,7 +33,10 @@ CODEC_SOURCES = (
     "nn/*.py",
     "codecs/*.py",
     "engine/programs.py",
-    "engine/export.py",
+    "engine/*export.py",
+    "engine/graph_editing.py",
+    "engine/graph_files.py",
+    "engine/onnx_attention.py",
     "engine/quantise.py",
 )
 MODEL_SOURCES = (*CODEC_SOURCES, "models/**/*.py", "engine/sampling.py")
@@ -44,6 +50,8 @@ def load_backend(family: Family, device: str | None, threads: int | None, fast: 
 
         device = str(choose_device(device))
     if fast and device == "cpu" and family.exports:
+        if threads:
+            threadpool_limits(threads, user_api="blas")  # as `use_threads` does, without torch
         return OnnxBackend(exported_graphs(family, threads), threads or _usable_cores())
     return _load_torch_backend(family, device, threads, fast)
 
@@ -67,20 +75,34 @@ def exported_graphs(family: Family, threads: int | None = None) -> dict[Program,
         p: cache / f"{source}-{p}-{'int8' if signed else 'uint8'}.onnx"
         for p, source in sources.items()
     }
-    if missing := [program for program, path in paths.items() if not path.is_file()]:
-        from timbrel.engine.export import export_program
-
-        backend = _load_torch_backend(family, "cpu", threads, fast=False)
-        print("Building this model's fast path (first use only).", file=sys.stderr)
-        for program in missing:
-            try:
-                with atomic(paths[program]) as partial:
-                    export_program(backend, program, partial, signed)
-            except OSError as error:
-                raise TimbrelError(
-                    f"Cannot write to {cache} ({error}). Set {CACHE_VARIABLE} to another folder."
-                ) from None
+    if missing := {program: path for program, path in paths.items() if not is_whole(path)}:
+        try:
+            _export(family, missing, threads, signed)
+        except OSError as error:
+            raise TimbrelError(
+                f"Cannot write to {cache} ({error}). Set {CACHE_VARIABLE} to another folder."
+            ) from None
+        release_memory()
     return paths
+
+
+def _export(family: Family, paths: dict[Program, Path], threads: int | None, signed: bool) -> None:
+    import torch
+
+    from timbrel.engine.export import export_program, widen
+    from timbrel.engine.torch_backend import TorchBackend
+    from timbrel.threads import use_threads
+
+    use_threads(threads)
+    codec = load_codec(family.config.codec)
+    model = family.load(codec, torch.device("cpu"), None)
+    print("Building this model's fast path (first use only).", file=sys.stderr)
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    widen(model, cache_folder())
+    backend = TorchBackend(model, codec)
+    for program, path in paths.items():
+        with atomic(path) as partial:
+            export_program(backend, program, partial, signed)
 
 
 def _load_torch_backend(
@@ -92,16 +114,16 @@ def _load_torch_backend(
     from timbrel.engine.graph_backend import GraphBackend
     from timbrel.engine.torch_backend import TorchBackend
     from timbrel.nn.devices import fast_dtype, free_memory, weight_bytes
+    from timbrel.threads import use_threads
 
-    if threads:
-        torch.set_num_threads(threads)
+    use_threads(threads)
     place = torch.device(device)
     graphs = fast and place.type == "cuda"
     dtype = fast_dtype(place) if graphs else torch.float32
     codec = load_codec(family.config.codec).compute_in(dtype)
     model = family.load(codec, place, None if fast and not graphs else dtype)
     backend = (GraphBackend if graphs else TorchBackend)(model, codec.to(place))
-    if not family.exports:
+    if isinstance(family.config, PublishedConfig):
         # Mapped files count as free memory.
         mapped = weight_bytes(model) + weight_bytes(codec) if place.type == "cpu" else 0
         rows: dict[Program, int] = {"step": USUAL_ROWS, "decode": codec.spec.window_rows}

@@ -1,10 +1,9 @@
 """The CPU path: exported programs under ONNX Runtime, with no need to import torch."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,12 +13,13 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from timbrel.engine.backend import Backend, Program
-from timbrel.nn.state import Arrays
+from timbrel.engine.graph_files import files_of
+from timbrel.engine.slots import CAPACITY_STEP
+from timbrel.nn.state import RING, Arrays
 
 PROVIDERS = ["CPUExecutionProvider"]
 # Below this size, a program is many small operations, and threads do more on a program each.
-LANE_BYTES = 300e6
-_ALL_LANES = ContextVar("all_lanes", default=False)
+LANE_BYTES = 150e6
 # A graph of one `MatMulInteger`, with the inputs a (uint8) and b (int8) and the output y.
 _PROBE = bytes.fromhex(
     "08073a3e0a180a01610a0162120179220d4d61744d756c496e74656765721201675a090a01611204"
@@ -63,35 +63,31 @@ def _graph(path: Path, threads: int) -> _Graph:
     return graph
 
 
+def _without_empty_rows(inputs: Arrays) -> Arrays:
+    """Each ring only as far as it is filled. A codec's attention costs more than this copy."""
+    kept = dict(inputs)
+    for name, array in inputs.items():
+        scope, is_ring, _ = name.partition(RING)
+        if is_ring:
+            steps = max(1, -(-int(inputs[scope + "count"].max()) // CAPACITY_STEP))
+            kept[name] = array[:, :, : steps * CAPACITY_STEP]
+    return kept
+
+
 class OnnxBackend(Backend):
     batch_slots = 16
 
     def __init__(self, paths: Mapping[Program, Path], threads: int) -> None:
-        small = sum(path.stat().st_size for path in paths.values()) < LANE_BYTES
+        files = {file for path in paths.values() for file in files_of(path)}
+        small = sum(file.stat().st_size for file in files) < LANE_BYTES
         self.lanes = threads if small and "decode" in paths else 1
-        narrow = {program: (path, threads // self.lanes) for program, path in paths.items()}
-        wide: dict[Program, tuple[Path, int]] = {
-            program: (path, threads) for program, path in paths.items() if program == "decode"
-        }
         with ThreadPoolExecutor(self.lanes) as pool:
-            keys = dict.fromkeys([*wide.values(), *reversed(narrow.values())])
-            loading = {key: pool.submit(_graph, *key) for key in keys}
-        self._graphs, self._wide = (
-            {program: loading[key].result() for program, key in kind.items()}
-            for kind in (narrow, wide)
-        )
+            graphs = pool.map(partial(_graph, threads=threads // self.lanes), paths.values())
+        self._graphs = dict(zip(paths, graphs, strict=True))
         self.layouts = {program: graph.layout for program, graph in self._graphs.items()}
 
     def run(self, program: Program, inputs: Arrays) -> Arrays:
-        return (self._wide if _ALL_LANES.get() else self._graphs)[program](inputs)
-
-    @contextmanager
-    def all_lanes(self) -> Iterator[None]:
-        token = _ALL_LANES.set(True)
-        try:
-            yield
-        finally:
-            _ALL_LANES.reset(token)
+        return self._graphs[program](_without_empty_rows(inputs) if program == "decode" else inputs)
 
     def zeros(self, shape: list[int], dtype: str) -> NDArray[Any]:
         return np.zeros(shape, dtype)

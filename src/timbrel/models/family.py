@@ -49,7 +49,7 @@ class Family(ABC):
     """A model's folder, or a tuned voice's, as its family reads it."""
 
     name: ClassVar[str]
-    exports: ClassVar[bool] = False  # whether it is small enough for the exported CPU path
+    exports: ClassVar[bool] = False  # whether a CPU runs it exported, rather than from its files
     usual_licence: ClassVar[str] = "not stated"
     lora_scope: ClassVar[str]  # matches the start of the paths that a layer's bare name may mean
     says_words = True

@@ -83,7 +83,7 @@ class CsmPrompts(PublishedPrompts):
 
 
 class Csm(PublishedFamily):
-    name, usual_licence = "csm", "apache-2.0"
+    name, exports, usual_licence = "csm", True, "apache-2.0"
     languages: ClassVar = ["en"]
     lora_scope = "(backbone_model|depth_decoder)"
     # Sesame publishes no recipe, so this is that of the nearest model.
