@@ -95,7 +95,8 @@ def _export(family: Family, paths: dict[Program, Path], threads: int | None, sig
 
     use_threads(threads)
     codec = load_codec(family.config.codec)
-    model = family.load(codec, torch.device("cpu"), None)
+    # Rounding to a 16-bit base's dtype would undo a voice's smallest changes.
+    model = family.load(codec, torch.device("cpu"), torch.float32 if family.voice else None)
     print("Building this model's fast path (first use only).", file=sys.stderr)
     cache_folder().mkdir(parents=True, exist_ok=True)
     widen(model, cache_folder())
