@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd import Function
 
 # Rows of the depth decoder in a part. A CPU wants them in its cache, and a GPU wants few launches.
-PART_ROWS = {"cpu": 1024, "cuda": 8000}
+PART_ROWS = {"cpu": 2048, "cuda": 8000}
 
 
 def sum_in_parts(
