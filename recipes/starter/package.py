@@ -14,7 +14,7 @@ from timbrel.text.lexicon import LEXICON_FILE
 
 # A small model does not follow a control to the letter.
 PACE_DRIVE, PITCH_GAIN = 1.6, 0.9
-PITCH_RISE = 0.65  # The teachers' formants rose with their pitch, and high voices are less clear.
+PITCH_RISE = 0.75  # The teachers' formants rose with their pitch, and high voices are less clear.
 JOHN_PITCH = 0.2  # leaves room below him, where the codec is poor
 REMAINDER_GAIN = 1.4  # an estimate that hedges blurs consonants
 
