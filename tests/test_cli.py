@@ -57,12 +57,13 @@ def test_a_mistake_is_one_message(arguments, message):
 
 @pytest.mark.download
 @pytest.mark.usefixtures("starter")
-def test_the_second_use_needs_neither_the_network_nor_torch(tmp_path):
+def test_the_second_use_needs_neither_the_network_nor_torch(tmp_path, monkeypatch):
     arguments = ("say", "Hello.", "-o", tmp_path / "hello.wav", "--device", "cpu")
-    result = timbrel(
-        *arguments, flags=["-X", "importtime"], HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path)
-    )
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "HF_HOME"], str(tmp_path))
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    result = timbrel(*arguments, flags=["-X", "importtime"], HF_HUB_OFFLINE="1", **homes)
     assert result.returncode == 0, result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["hello.wav"]  # so no telemetry's files
     assert "onnxruntime" in imported(result)
     assert not imported(result) & {"torch", "huggingface_hub"}
     assert 0.3 < soundfile.info(tmp_path / "hello.wav").duration < 2

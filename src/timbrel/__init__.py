@@ -1,5 +1,6 @@
 """Timbrel: from a folder of recordings to a voice you own."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,9 @@ __all__ = [
     "train",
     "tune",
 ]
+
+# ONNX Runtime otherwise keeps a device id and reports each use to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use: speaking on a CPU never needs torch, and `--help` needs nothing.
 _HOMES = {
