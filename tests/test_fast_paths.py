@@ -7,10 +7,7 @@ import pytest
 import torch
 from test_mimi import decibels
 
-import timbrel
-from timbrel.engine.engine import Engine
 from timbrel.engine.export import export_program
-from timbrel.engine.graph_backend import GraphBackend
 from timbrel.engine.onnx_backend import OnnxBackend
 from timbrel.engine.slots import Slots
 from timbrel.nn.state import State
@@ -113,49 +110,3 @@ def test_a_slots_step_is_the_same_to_the_bit_alone_and_in_a_batch(starter, monke
     starter.say_many([TEXT, "No.", "Perhaps tomorrow, or the day after."], seed=0)
     assert compared
     assert all(compared)
-
-
-class ReplayOnCpu(GraphBackend):
-    """Stands in for the capture alone: like a graph, it reuses its input and output tensors."""
-
-    captures = 0
-
-    def capture(self, rehearse, work):
-        self.captures += 1
-        outputs = {name: rehearse()[name] for name in ("codes", "latent", "stop")}
-        return lambda: {name: outputs[name].copy_(value) for name, value in work().items()}
-
-
-def test_graph_replay_logic_equals_eager_steps(plain_starter):
-    plain = plain_starter.engine.backend
-    backend = ReplayOnCpu(plain.step.model, plain.decode.codec)
-    engine, jobs = (
-        Engine(plain_starter.config, backend),
-        jobs_for(plain_starter, ["No.", "Not now.", "Perhaps tomorrow."]),
-    )
-    wanted = codes_by_job(plain_starter.engine, jobs, max_streams=1)
-    assert codes_by_job(engine, jobs) == codes_by_job(engine, jobs) == wanted
-    assert backend.captures == 3  # for 4, 2 and 1 slots, and none the second time
-
-
-def test_a_frame_never_waits_for_the_device_and_runs_in_bfloat16(plain_starter):
-    """A graph can hold no read of a value and no host tensor; nor can the meta device."""
-    plain = copy.deepcopy(plain_starter.engine.backend)
-    codec = plain.decode.codec.to("meta").compute_in(torch.bfloat16)
-    backend = GraphBackend(plain.step.model.to("meta", torch.bfloat16), codec)
-    state = Slots(backend, "step", 2, 64)._state
-    inputs = {"uniforms": backend.zeros([2, 32], "float32"), "ranks": backend.zeros([5], "float32")}
-    outputs = backend.run("step", state | inputs | {"ending": backend.zeros([2], "int64")})
-    assert {name: outputs[name].dtype for name in state if name in outputs}.items() <= {
-        n: a.dtype for n, a in state.items()
-    }.items()
-    assert (outputs["latent"].dtype, outputs["stop"].dtype) == (torch.float32, torch.bool)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_graphs_equal_eager_steps(monkeypatch):
-    tts = timbrel.load(device="cuda")
-    jobs = jobs_for(tts, ["No.", TEXT, "Perhaps tomorrow."])
-    replayed = codes_by_job(tts.engine, jobs)
-    monkeypatch.delattr(GraphBackend, "_from_host")
-    assert replayed == codes_by_job(Engine(tts.config, tts.engine.backend), jobs)

@@ -144,7 +144,15 @@ def test_exported_layers_equal_the_plain_ones():
 
 @pytest.mark.parametrize(
     ("outputs", "taps", "down", "up"),
-    [(8, 3, 1, 1), (2, 3, 1, 1), (8, 1, 1, 1), (8, 2, 3, 1), (4, 2, 1, 3), (1, 2, 1, 2)],
+    [
+        (8, 3, 1, 1),
+        (2, 3, 1, 1),
+        (1, 3, 1, 1),
+        (8, 1, 1, 1),
+        (8, 2, 3, 1),
+        (4, 2, 1, 3),
+        (1, 2, 1, 2),
+    ],
 )
 def test_convolution_equals_torchs_in_one_pass_and_in_chunks(outputs, taps, down, up):
     torch.manual_seed(0)

@@ -18,6 +18,7 @@ FRAME_STEP = 4
 class Codec(nn.Module, ABC):
     codebooks: Tensor  # [K, V, D], the vector of each code
     eight_bit_part = "<none>"  # the module whose matrices can be rounded with no audible harm
+    tiled_from = ""  # the module from which decoding is best done a frame at a time, if any
     chunk_frames: int  # how many to take at a time from a long clip
     margin_samples = 0  # that the encoder reads on each side of its frames
 

@@ -73,6 +73,7 @@ class Mimi(Codec):
         self.upsample = nn.Parameter(torch.empty(4, width))  # a depthwise kernel with stride 2
         self.decoder_transformer = Transformer(config.transformer())
         self.decoder = Chain(CausalConv(width, channels, 7), *outwards)
+        self.tiled_from = f"decoder.layers.{max(1, len(outwards) - 7)}"  # the last two upsamplings
 
     def encode_chunk(self, samples: Tensor, codebooks: int, state: State) -> Tensor:
         x = self.encoder(samples[:, :, None].to(self.upsample.dtype), state.scope("encoder"))

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -22,6 +21,7 @@ AdvanceEach = Callable[[list[int], list[HostArrays]], list[HostArrays]]
 class Backend(ABC):
     layouts: dict[str, Layout]  # of the state that `step` and `decode` each carry on
     batch_slots: int  # streams worth generating at once
+    batches_exactly = False  # whether a stream is the same to the bit whatever shares its batch
     lanes = 1  # programs that may run side by side
     together = 1  # prompts, or chunks of audio, that are worth taking in one call
 
@@ -37,10 +37,6 @@ class Backend(ABC):
 
     @abstractmethod
     def get(self, array: Any) -> NDArray[Any]: ...
-
-    def all_lanes(self) -> AbstractContextManager[None]:
-        """Within this, what this thread decodes may use the cores of every lane."""
-        return nullcontext()
 
     def padded(self, streams: int) -> int:
         """How many slots to run when `streams` are in use."""

@@ -18,6 +18,7 @@ from timbrel.engine.depth_export import DepthCall, DepthStep, depth_decoder_of, 
 from timbrel.engine.graph_files import save_graph
 from timbrel.engine.onnx_attention import use_onnx_attention
 from timbrel.engine.quantise import quantise
+from timbrel.engine.tiling import tile_frames
 from timbrel.engine.torch_backend import TorchBackend
 from timbrel.nn.attention import use_plain_attention
 from timbrel.nn.state import RING, Arrays, allocate
@@ -68,10 +69,12 @@ def export_program(backend: TorchBackend, program: Program, path: Path, signed: 
         use_onnx_attention(codec)
     model = _trace(getattr(backend, program), inputs, axes)
     quantise(model, codec.eight_bit_part if program == "decode" else "", signed)
+    if program == "decode" and codec.tiled_from:
+        tile_frames(model.graph, codec.tiled_from)
     if depth:
         fill_in_calls(model, _trace_depth(DepthStep(depth), signed))
     model.metadata_props["layout"] = json.dumps(backend.layouts.get(program, {}))
-    for node in model.graph:
+    for node in model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, which slow every start
     save_graph(model, path)
 

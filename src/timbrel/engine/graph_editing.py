@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class Editor:
-    def __init__(self, graph: ir.Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: ir.Graph, prefix: str = "constant") -> None:
+        self._graph, self._prefix = graph, prefix
         self._constants: dict[Hashable, ir.Value] = {}
         self._added: list[ir.Node] = []
 
@@ -31,13 +31,15 @@ class Editor:
         array = np.asarray(values, order="C")
         key = array.shape, array.dtype, hash(array.tobytes())
         if key not in self._constants:
-            name = f"constant{len(self._constants)}"
+            name = f"{self._prefix}{len(self._constants)}"
             self._constants[key] = ir.val(name, const_value=ir.tensor(array, name=name))
             self._graph.register_initializer(self._constants[key])
         return self._constants[key]
 
     def replace(self, old: Sequence[ir.Node], results: Sequence[ir.Value]) -> None:
         """Put the nodes made since the last call where the first of `old` stands."""
+        for node in self._added:
+            node.metadata_props.update(old[0].metadata_props)
         outputs = [node.outputs[0] for node in old]
         ir.convenience.replace_nodes_and_values(
             self._graph, old[0], old, self._added, outputs, results
@@ -47,8 +49,10 @@ class Editor:
 
 def constant_in(value: ir.Value | None) -> NDArray[Any] | None:
     """A view of the weights that `value` holds, perhaps transposed or picked from a stack."""
-    if value is None or (node := value.producer()) is None or node.op_type == "Constant":
-        tensor = value and ir.convenience.get_const_tensor(value)
+    if value is None:
+        return None
+    if (node := value.producer()) is None or node.op_type == "Constant":
+        tensor = ir.convenience.get_const_tensor(value)
         return None if tensor is None else tensor.numpy()
     if node.op_type not in ("Transpose", "Gather"):
         return None

@@ -38,6 +38,7 @@ CODEC_SOURCES = (
     "engine/graph_files.py",
     "engine/onnx_attention.py",
     "engine/quantise.py",
+    "engine/tiling.py",
 )
 MODEL_SOURCES = (*CODEC_SOURCES, "models/**/*.py", "engine/sampling.py")
 

@@ -49,7 +49,7 @@ class _Rewriter:
 
     def matrix_of(self, node: ir.Node) -> Matrix | None:
         """If `node` is a linear layer that is worth rounding."""
-        if node.op_type not in ("MatMul", "Gemm") or node.attributes.get_int("transA", 0):
+        if node.op_type not in ("MatMul", "Gemm"):
             return None
         matrix = constant_in(node.inputs[1])
         if matrix is None or matrix.ndim != 2 or matrix.size < SMALLEST_MATRIX:
@@ -111,7 +111,7 @@ def spread_outliers(matrix: Matrix) -> tuple[Matrix, NDArray[np.float32], Matrix
     while len(mixer) < math.gcd(inputs, BLOCK):
         mixer = np.block([[mixer, mixer], [mixer, -mixer]]) * np.float32(0.5**0.5)
     sizes = np.linalg.norm(matrix, axis=1)
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), inputs)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), inputs)
     gains = np.sqrt(np.maximum(sizes, sizes.mean() / 20 + 1e-12)) * signs
     blocks = (matrix / gains[:, None]).reshape(-1, len(mixer), outputs)
     return (mixer @ blocks).reshape(inputs, outputs), gains, mixer

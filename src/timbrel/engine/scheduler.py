@@ -9,7 +9,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -28,7 +27,6 @@ class _Task:
     run: Callable[[], None]
     streams: list[Stream] = field(default_factory=list)  # fail with it; a chore handles its own
     opens: bool = False  # it gives a listener its first audio
-    lanes: int = 1
 
 
 class Scheduler:
@@ -111,19 +109,14 @@ class Scheduler:
     def _perform(self, task: _Task) -> None:
         """Called with the lock, which it lets go of meanwhile."""
         self._active.append(task)
-        scope: AbstractContextManager[None] = nullcontext()
-        if isinstance(task.owner, Stream):
-            if self._lanes > 1 and self._has_every_lane(task.owner):
-                task.lanes, scope = self._lanes, self._streams[task.owner].backend.all_lanes()
-        elif not isinstance(task.owner, Batch):
+        if not isinstance(task.owner, Stream | Batch):
             del self._chores[task.owner]
         failure = None
         try:
             self.wake()
             self._changed.release()
             try:
-                with scope:
-                    task.run()
+                task.run()
             finally:
                 self._changed.acquire()
         except Exception as error:
@@ -138,13 +131,8 @@ class Scheduler:
         if failure or isinstance(task.owner, Stream):
             self._changed.notify_all()  # a caller of `work` may be waiting for this news
 
-    def _has_every_lane(self, stream: Stream) -> bool:
-        """A chunk may use them all if they would be idle, or if it is a lone stream's first."""
-        lone_opening = len(self._streams) == 1 and not stream.decoded_frames
-        return len(self._active) == 1 and (lone_opening or not self._choose())
-
     def _choose(self) -> _Task | None:
-        if self._closed or sum(task.lanes for task in self._active) >= self._lanes:
+        if self._closed or len(self._active) >= self._lanes:
             return None
         return min(self._tasks(), key=lambda task: task.due, default=None)
 
