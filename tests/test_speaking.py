@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import soundfile
 import soxr
 
 from timbrel import TimbrelError
+from timbrel.engine import lookahead
 from timbrel.engine.plan import Piece
 from timbrel.evaluation.recogniser import Recogniser
 
@@ -43,6 +46,29 @@ def test_streamed_audio_equals_say(starter, text):
     assert len(chunks[0]) == 1920
     assert stream.finish_reason == "stop"
     np.testing.assert_array_equal(np.concatenate(chunks), starter.say(text, seed=3).samples)
+
+
+def test_a_stream_batches_its_pieces_only_when_it_is_ahead_and_they_stay_the_same(
+    starter, monkeypatch
+):
+    generate, batches = starter.engine.generate, []
+
+    def stream(seconds_a_look):
+        clock = SimpleNamespace(monotonic=count(0, seconds_a_look).__next__)
+        monkeypatch.setattr(lookahead, "time", clock)
+        batches.clear()
+        return np.concatenate(list(starter.stream(" ".join([TEXT] * 6), seed=3))).tobytes()
+
+    monkeypatch.setattr(
+        starter.engine, "generate", lambda jobs: batches.append(len(jobs)) or generate(jobs)
+    )
+    behind = stream(100)
+    assert batches == [1] * 6
+    assert stream(0) == behind
+    assert batches[0] == 1 < max(batches)
+    monkeypatch.setattr(starter.engine.backend, "batches_exactly", False)
+    stream(0)
+    assert batches == [1] * 6
 
 
 def test_audio_does_not_depend_on_batch_neighbours(starter, monkeypatch):
@@ -118,3 +144,11 @@ def test_every_format_is_written(starter, tmp_path, extension):
     samples, rate = soundfile.read(tmp_path / f"out.{extension}")
     assert (rate, len(samples)) == (24_000, len(speech.samples))
     assert np.corrcoef(samples, speech.samples)[0, 1] > 0.9
+
+
+def test_only_a_rising_trait_is_scaled_by_its_share(starter):
+    prompt = starter.config.prompt
+    place = prompt.controls.index(("trait", "pitch"))
+    plans = [starter.plan("Hello.", traits={"pitch": value}) for value in (-1, 1)]
+    given = [plan.pieces[0].job().rows.controls[place] for plan in plans]
+    assert given == [-1, prompt.rising_shares["pitch"]] != [-1, 1]

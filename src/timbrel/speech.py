@@ -7,6 +7,7 @@ from pathlib import Path
 from timbrel.audio.signal import Samples
 from timbrel.audio.writing import write_audio
 from timbrel.engine.joining import Joiner
+from timbrel.engine.lookahead import chunks_by_piece
 from timbrel.text.subtitles import Cue, FinishReason
 
 
@@ -41,12 +42,14 @@ class SpeechStream(Iterator[Samples]):
         self.finish_reason: FinishReason | None = None
         self.cues = joiner.cues  # grows as pieces end
         self._joiner: Joiner | None = joiner
-        self._chunks = joiner.join(lambda piece: piece.model.engine.generate([piece.job()]))
+        self._pieces = pieces = chunks_by_piece(joiner)
+        self._chunks = joiner.join(lambda _: next(pieces))
 
     def __next__(self) -> Samples:
         for samples in self._chunks:
             if len(samples):
                 return samples
+        self._pieces.close()
         if self._joiner:
             self.finish_reason = self._joiner.finish_reason
         raise StopIteration
@@ -55,3 +58,4 @@ class SpeechStream(Iterator[Samples]):
         """Give up the rest, and free the stream's state at once."""
         self._joiner = None
         self._chunks.close()
+        self._pieces.close()

@@ -1,6 +1,7 @@
 """`load`, and the object that speaks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -92,7 +93,8 @@ class Synthesiser:
                     progress(min(len(joiner.cues), len(pieces)), len(pieces))
                 yield samples
 
-        write_audio(Path(path), chunks(), self.sample_rate)
+        with closing(takes):
+            write_audio(Path(path), chunks(), self.sample_rate)
         if subtitles:
             write_subtitles(Path(subtitles), joiner.cues)
         if progress:

@@ -163,3 +163,29 @@ def test_errors_become_the_clients_own_exceptions(official):
         official.audio.speech.create(**STOCK | {"model": "absent"})
     assert (caught.value.param, caught.value.code) == ("model", "model_not_found")
     assert caught.value.request_id.startswith("req_")
+
+
+@pytest.mark.parametrize("format", ["mp3", "opus"])
+def test_a_lossy_reply_opens_with_the_sound_of_its_first_frame_alone(client, format):
+    eventually(lambda: is_idle(client))
+    asked = {"input": SHORT, "seed": 1, "response_format": format, "stream_format": "sse"}
+    first = json.loads(client.post(SPEECH, json=asked).text.split("\n")[0].removeprefix("data: "))
+    samples, rate = decoded(base64.b64decode(first["audio"]))
+    assert 0.07 < len(samples) / rate < 0.17
+    assert abs(samples).max() > 0.01
+
+
+def test_a_long_reply_is_made_in_batches_and_equals_the_stream(client, models, monkeypatch):
+    eventually(lambda: is_idle(client))
+    tts, text, widths = models["plain"], " ".join([SHORT, "Perhaps tomorrow, then."] * 5), []
+    run = tts.engine.backend.run
+
+    def watched(program, inputs):
+        widths.append(len(inputs.get("uniforms", ())))
+        return run(program, inputs)
+
+    wanted = pcm_of(tts, text, seed=1)
+    monkeypatch.setattr(tts.engine.backend, "run", watched)
+    asked = {"input": text, "seed": 1, "response_format": "pcm"}
+    assert client.post(SPEECH, json=asked).content == wanted
+    assert max(widths) > 1

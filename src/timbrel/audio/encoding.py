@@ -20,6 +20,7 @@ MEDIA_TYPES: dict[Format, str] = {
     "wav": "audio/wav",
     "pcm": "audio/pcm",
 }
+LOOK_AHEAD_A_FRAME = ("mp3", "opus")  # They hold back 78 and 87 ms. AAC holds back more.
 UNKNOWN_SIZE = 0xFFFFFFFF
 
 
@@ -68,6 +69,7 @@ class StreamEncoder:
 
     def __init__(self, format: Format, model_rate: int, rate: int, speed: float = 1.0) -> None:
         self.seconds = 0.0  # that a player can get from the bytes so far
+        self.holds_a_frame = format in LOOK_AHEAD_A_FRAME
         self._rate, self._position, self._sink = rate, 0, _Sink()
         self._stretcher = Stretcher(speed, model_rate) if speed != 1 else None
         self._resampler = soxr.ResampleStream(model_rate, rate, 1) if rate != model_rate else None

@@ -75,7 +75,7 @@ def _without_empty_rows(inputs: Arrays) -> Arrays:
 
 
 class OnnxBackend(Backend):
-    batch_slots = 16
+    batch_slots, batches_exactly = 16, True
 
     def __init__(self, paths: Mapping[Program, Path], threads: int) -> None:
         files = {file for path in paths.values() for file in files_of(path)}

@@ -17,7 +17,7 @@ from timbrel.text.subtitles import FinishReason
 # Frames per chunk: the first sounds at once, and long ones read the codec's weights less often.
 # Longer ones are hardly cheaper, and keep a lane from urgent work.
 # The cuts affect rounding, so they never depend on load.
-CHUNK_FRAMES = (1, 4, 12, 20)
+CHUNK_FRAMES = (1, 4, 8, 12, 20)
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Job:
     min_frames: int  # at least 1
     max_frames: int
     primer: Samples | None = None  # the latent [F, width] of audio to follow on from, unheard
+    chunk_frames: tuple[int, ...] = CHUNK_FRAMES  # the last is repeated, and is that of all jobs
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Stream:
         self.ending = BARRED  # what its next step may do about stopping
         self._codec, self._delay = codec, delay
         self._steps = 0
-        self._sizes = iter(CHUNK_FRAMES)
+        self._sizes = iter(job.chunk_frames)
         self._size = next(self._sizes)
         self._frames = 0  # begun so far
         self._reason: FinishReason | None = None  # once set, only delayed frames are still to come

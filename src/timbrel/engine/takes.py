@@ -1,6 +1,7 @@
 """Making whole pieces in batches, and redoing those that went wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +14,21 @@ TAKES = 3
 BATCHES_AT_ONCE = 4  # enough to keep the slots full, and a bound on the memory of a book
 
 
-def record(pieces: Sequence[Piece]) -> Iterator[Chunk]:
-    """Each piece's first sound take, or else its last, as one chunk, in order."""
+def record(pieces: Sequence[Piece]) -> Generator[Chunk, None, None]:
+    """Each piece's first sound take, or else its last, as one chunk, in order.
+
+    Each comes as soon as it can, so that the other lanes work on while the caller writes it.
+    """
     size = BATCHES_AT_ONCE * pieces[0].model.engine.backend.batch_slots if pieces else 1
     for start in range(0, len(pieces), size):
         kept: dict[Piece, Chunk] = {}
-        waiting = group = pieces[start : start + size]
+        due = deque(pieces[start : start + size])
         for take in range(TAKES):
-            kept.update(_make(waiting, take))
-            waiting = [piece for piece in waiting if Judge(piece).hear(kept[piece]) != "stop"]
-        yield from (kept.pop(piece) for piece in group)
+            for piece, chunk in _make([piece for piece in due if piece not in kept], take):
+                if take == TAKES - 1 or Judge(piece).hear(chunk) == "stop":
+                    kept[piece] = chunk
+                while due and due[0] in kept:
+                    yield kept.pop(due.popleft())
 
 
 def _make(pieces: Sequence[Piece], take: int) -> Iterator[tuple[Piece, Chunk]]:

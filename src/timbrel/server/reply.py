@@ -3,9 +3,11 @@
 import asyncio
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,11 +17,12 @@ from timbrel.engine.batch import Batch
 from timbrel.engine.engine import Chunk
 from timbrel.engine.joining import Joiner
 from timbrel.engine.loaded import LoadedModel
+from timbrel.engine.lookahead import next_batch
 from timbrel.engine.plan import Piece
 from timbrel.engine.scheduler import Scheduler
 
 # All in seconds of the reply's audio.
-OPENING = 0.075  # is gathered before any is sent, so that it outlasts the making of what follows
+OPENING = 0.07  # is gathered before any is sent, so that it outlasts the making of what follows
 CROWDED_OPENING = 0.2  # the same, when other streams could delay that
 MOST_UNREAD = 10.0
 LONGEST_TURN = 2.0  # is encoded at a time, so that a long pause keeps no lane from others
@@ -43,7 +46,8 @@ class Reply:
         self.prompt_rows = self.frames = 0
         self.taken_seconds = self._posted_seconds = 0.0
         self._scheduler, self._batches, self._new_encoder = scheduler, batches, new_encoder
-        self._chunks: deque[Chunk] = deque()
+        self._pieces, self._begun, self._submitted = joiner.plan.pieces, 0, 0
+        self._chunks: defaultdict[int, deque[Chunk]] = defaultdict(deque)  # of each piece
         self._waiting = self._closed = False
         self._work, self._working = self._encode(), threading.Lock()
         self._loop = asyncio.get_running_loop()
@@ -77,7 +81,7 @@ class Reply:
             self._working.release()
 
     def hear(self, chunk: Chunk) -> None:
-        self._chunks.append(chunk)
+        self._chunks[chunk.job].append(chunk)
         self._advance()
 
     def fail(self, error: Exception) -> None:
@@ -105,7 +109,7 @@ class Reply:
         encoder, unsent, turn = self._new_encoder(), b"", 0
         longest = round(LONGEST_TURN * min(1, self.speed) * self.joiner.sample_rate)
         try:
-            for samples in self.joiner.join(self._make):
+            for samples in self.joiner.join(partial(self._make, encoder)):
                 if self._waiting:
                     turn = 0
                     yield False
@@ -124,15 +128,31 @@ class Reply:
         finally:
             encoder.close()
 
-    def _make(self, piece: Piece) -> Iterator[Chunk]:
-        job, chunk = piece.job(), _NOTHING_YET
-        self.prompt_rows += len(job.rows.ids)
-        self._scheduler.submit(self._batches[piece.model], job, self)
+    def _make(self, encoder: StreamEncoder, _: Piece) -> Iterator[Chunk]:
+        """The chunks of the plan's next piece."""
+        if self._begun == self._submitted:
+            self._submit(encoder)
+        own, chunk = self._chunks[self._begun], _NOTHING_YET
         while not chunk.finish_reason:
-            self._waiting = not self._chunks
-            chunk = _NOTHING_YET if self._waiting else self._chunks.popleft()
+            self._waiting = not own
+            chunk = _NOTHING_YET if self._waiting else own.popleft()
             self.frames += len(chunk.codes)
             yield chunk
+        self._begun += 1
+
+    def _submit(self, encoder: StreamEncoder) -> None:
+        """The next piece, and more of them if the server would otherwise have spare slots."""
+        lead = 0.0
+        if self.dry_at is not None and len(self._scheduler) <= 1:
+            lead = (self.dry_at - time.monotonic()) * self.speed
+        for piece in next_batch(self._pieces, self._submitted, lead):
+            job = piece.job()
+            if encoder.holds_a_frame and self.dry_at is None:
+                # The second frame pushes the first through, sooner than the next chunk would.
+                job = replace(job, chunk_frames=(2, *job.chunk_frames[1:]))
+            self.prompt_rows += len(job.rows.ids)
+            self._scheduler.submit(self._batches[piece.model], job, self, self._submitted)
+            self._submitted += 1
 
     def _send(self, data: bytes, seconds: float) -> None:
         """The client is taken to play from its first byte on, and to wait whenever it runs dry."""
