@@ -81,7 +81,7 @@ def time_jobs(jobs: list[str], recordings: Path, scratch: Path, threads: int, ru
         tune = ("-m", "timbrel", "tune", recordings, "-o", voice, "--sentences", sentences, *flags)
         for title, more in [("to the trained voice", ["--no-eval"]), ("on to its report", [])]:
             seconds, peak = run_python(*tune, *more)
-            report(f"tune, {title}, whole process (peak {peak:.0f} MiB)", {OURS: seconds}, "s")
+            report(f"tune, {title}, whole process (peak {peak:.0f} MB)", {OURS: seconds}, "s")
         show(
             "merge",
             lambda: ("merge", voice, "-o", next(outputs), "--threads", threads),

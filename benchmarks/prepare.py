@@ -117,7 +117,7 @@ def compare(
         "x real time",
         floor=limit,
     )
-    print(f"  peak memory: {peak:.0f} MiB; for ten clips, {as_process(ten)[1]:.0f} MiB", flush=True)
+    print(f"  peak memory: {peak:.0f} MB; for ten clips, {as_process(ten)[1]:.0f} MB", flush=True)
 
 
 def main() -> None:

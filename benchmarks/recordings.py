@@ -1,16 +1,12 @@
 """Recordings of any amount for the benchmarks, and running a job on them as a process."""
 
-import subprocess
 import sys
-import time
-from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import numpy as np
-import psutil
 import soundfile
+from processes import run_process
 
 from timbrel.audio.reading import read_audio, resample
 from timbrel.audio.signal import normalise_loudness
@@ -54,15 +50,4 @@ def write_recordings(
 
 
 def run_python(*arguments: object) -> tuple[float, float]:
-    """A new interpreter's seconds and peak MiB. Its memory is sampled, as the system's own figure
-    would start from this process's."""
-    command, peak, start = [sys.executable, *map(str, arguments)], 0, time.perf_counter()
-    with TemporaryFile("w+") as log, psutil.Popen(command, stdout=log, stderr=log) as process:
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-        if process.returncode:
-            log.seek(0)
-            raise subprocess.SubprocessError(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
-    return time.perf_counter() - start, peak / 2**20
+    return run_process([sys.executable, *arguments])
