@@ -16,7 +16,6 @@ from timbrel.storage import Settings, read_settings
 INFO_FILE, INDEX_FILE, CONTROLS_FILE = "dataset.json", "index.npy", "controls.npy"
 CODES_FILE, TEXT_FILE = "codes.bin", "text.bin"
 ARRAY_FILES = (INDEX_FILE, CONTROLS_FILE, CODES_FILE, TEXT_FILE)
-LARGEST_CONTROL = float(np.finfo(np.float16).max)
 INDEX_ROW = np.dtype(
     [
         ("first_frame", "<u8"),

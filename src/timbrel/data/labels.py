@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from timbrel.data.dataset import LARGEST_CONTROL
 from timbrel.errors import TimbrelError
+from timbrel.models.delivery import LARGEST_CONTROL
 
 Named = str | Mapping[str, float] | Sequence[str]
 

@@ -15,6 +15,7 @@ from timbrel.data import dataset
 from timbrel.data.clip import Clip
 from timbrel.data.codes import checked_codes
 from timbrel.errors import TimbrelError
+from timbrel.models.delivery import LARGEST_CONTROL
 from timbrel.storage import write_settings
 
 
@@ -87,7 +88,7 @@ def _write_controls(
         _write_header(file, np.dtype("<f2"), (count, len(emotions) + len(traits)))
         for strengths, values in map(json.loads, lines):
             row = [strengths.get(n, 0) for n in emotions] + [values.get(n, 0) for n in traits]
-            if not all(abs(value) <= dataset.LARGEST_CONTROL for value in row):
+            if not all(abs(value) <= LARGEST_CONTROL for value in row):
                 raise TimbrelError(f"The conditioning {strengths | values} does not fit float16.")
             file.write(np.array(row, "<f2").tobytes())
 

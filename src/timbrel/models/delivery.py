@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+LARGEST_CONTROL = float(np.finfo(np.float16).max)  # that a dataset can store
 SOUNDS = ("sound_event", "ambient_sound")  # directions that need no words to go with them
 DIRECTIONS = ("instruction", "quality", *SOUNDS)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from timbrel.errors import TimbrelError
 from timbrel.models.config import ModelConfig
 from timbrel.models.delay_pattern import apply_delay
-from timbrel.models.delivery import Delivery, Offer
+from timbrel.models.delivery import LARGEST_CONTROL, Delivery, Offer
 from timbrel.models.prompting import Prompts, Window
 from timbrel.models.rows import NO_CODE, Lesson, Rows
 from timbrel.models.tokens import Tokeniser
@@ -28,8 +28,8 @@ REFERENCE_FRAMES = 64  # the end of a clip that the model reads
 
 def offer_of(config: ModelConfig) -> Offer:
     prompt = config.prompt
-    largest = float(np.finfo(np.float16).max)  # that a dataset can store
-    learnt = {name: prompt.trait_ranges.get(name, (-largest, largest)) for name in prompt.traits}
+    widest = -LARGEST_CONTROL, LARGEST_CONTROL
+    learnt = {name: prompt.trait_ranges.get(name, widest) for name in prompt.traits}
     cloning = ["reference", "reference_text", "continue_from"] if config.reference_share else []
     return Offer(
         [*prompt.aliases, *prompt.voices],

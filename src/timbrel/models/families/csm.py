@@ -89,8 +89,6 @@ class Csm(PublishedFamily):
     # Sesame publishes no recipe, so this is that of the nearest model.
     lora_recipe: ClassVar = LORA_RECIPE | {
         "targets": "q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj",
-        "piece_rows": 512,  # each frame is 32 rows of the depth decoder
-        "checkpoint_activations": True,
     }
     full_recipe = FULL_RECIPE
 
