@@ -21,6 +21,7 @@ from timbrel.models.adapter import set_alpha
 from timbrel.models.folder import STARTER, read_config
 from timbrel.models.voice import Base, digest_model, find_base, read_voice
 from timbrel.models.weights import TOKENS, build_model, load_model, read_weights
+from timbrel.training import voice_folder
 from timbrel.training.merging import load_unmerged, probe_logits
 from timbrel.training.strength import choose_strength
 from timbrel.training.voice_folder import name_base
@@ -65,6 +66,23 @@ def test_text_and_audio_loss_are_reported_apart_from_before_the_first_step(voice
     scores = first["validation"]
     assert first["step"] == 0
     assert scores["loss"] == pytest.approx(scores["text_loss"] + scores["audio_loss"], rel=1e-4)
+
+
+def test_a_run_goes_on_after_an_upgrade_has_changed_the_starter(
+    dataset, voice, tmp_path, monkeypatch
+):
+    copy, upgraded = (
+        shutil.copytree(voice, tmp_path / "voice"),
+        shutil.copytree(STARTER, tmp_path / "starter"),
+    )
+    with (upgraded / "config.json").open("a") as config:
+        config.write("\n")
+    for module in (folders, voice_folder):
+        monkeypatch.setattr(module, "STARTER", upgraded)
+    timbrel.tune(dataset, copy, name="ben", strength=0.5, **QUICK)
+    assert read_voice(copy) == read_voice(voice)
+    assert read_voice(copy).base.digest != digest_model(upgraded)
+    assert digest_model(copy) != digest_model(voice)  # by its new strength
 
 
 def test_only_the_new_bytes_embeddings_change(voice):

@@ -16,7 +16,6 @@ from timbrel.memory import release_memory
 from timbrel.models.adapter import set_alpha
 from timbrel.models.families.catalogue import read_family
 from timbrel.models.family import Family
-from timbrel.models.folder import find_model
 from timbrel.models.voice import Voice
 from timbrel.nn.ranks import Ranks, join_ranks
 from timbrel.threads import use_threads
@@ -27,7 +26,7 @@ from timbrel.training.ownership import check_is_free
 from timbrel.training.run import run
 from timbrel.training.strength import choose_strength
 from timbrel.training.tune_config import TuneIdentity, read_tuning_config
-from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, name_base
+from timbrel.training.voice_folder import DATASET_FOLDER, REPORT_FOLDER, VoiceFolder, base_for_run
 
 if TYPE_CHECKING:
     from timbrel.evaluation.report import Report
@@ -83,9 +82,11 @@ def tune(
         {key: value for key in keys if (value := settings.pop(key, None))}
         for keys in (PREPARE_OPTIONS, EVALUATE_OPTIONS)
     )
-    output, family = Path(output).expanduser(), read_family(find_model(model))
+    output = Path(output).expanduser()
+    base, named_base = base_for_run(model, output)
+    family = read_family(base)
     recipe, machine = read_tuning_config(Path(config) if config else None, settings, family)
-    base, lora, kind = family.folder, recipe.lora(family.lora_scope), kind_of(family)
+    lora, kind = recipe.lora(family.lora_scope), kind_of(family)
     if family.voice:
         raise TimbrelError(f"{model} is a tuned voice. Tune its base, or `timbrel merge` it first.")
     if name is not None:
@@ -115,7 +116,7 @@ def tune(
             corpus = Corpus([dataset], hold_out, {own: given for given, own in speakers.items()})
             corpus.check_suits(family.config)
             voice = Voice(
-                base=name_base(model, base),
+                base=named_base,
                 speakers=speakers,
                 language=corpus.names("languages")[0],
                 held_out=corpus.held_out,

@@ -6,8 +6,8 @@ from pathlib import Path
 from torch import Tensor
 
 from timbrel.models.adapter import Lora, save_tuned
-from timbrel.models.folder import MODEL_FILES, STARTER, VOICE_FILE, published_type
-from timbrel.models.voice import BASE_COPY, Base, Voice, digest_model
+from timbrel.models.folder import MODEL_FILES, STARTER, VOICE_FILE, find_model, published_type
+from timbrel.models.voice import BASE_COPY, Base, Voice, digest_model, read_voice
 from timbrel.nn.names import Names
 from timbrel.nn.ranks import Ranks
 from timbrel.storage import atomic, write_settings
@@ -16,6 +16,14 @@ from timbrel.training.checkpoints import RunFolder
 DATASET_FOLDER, REPORT_FOLDER = "dataset", "report"
 LARGEST_COPY = 100e6  # bytes
 NOTICES = ("README.md", "*LICENSE*")
+
+
+def base_for_run(model: str | Path | None, output: Path) -> tuple[Path, Base]:
+    """A run on the starter goes on with its own copy, even after an upgrade has replaced that."""
+    found, kept, voice = find_model(model), output / BASE_COPY, read_voice(output)
+    if found == STARTER and kept.is_dir() and (voice is None or voice.base.source == "starter"):
+        return kept, Base(source="starter", revision=None, digest=digest_model(kept))
+    return found, name_base(model, found)
 
 
 def name_base(model: str | Path | None, folder: Path) -> Base:
