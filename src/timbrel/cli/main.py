@@ -1,5 +1,6 @@
 """The `timbrel` command."""
 
+import os
 import sys
 
 from cyclopts import App, Parameter
@@ -33,6 +34,8 @@ app.command(info, sort_key=9)
 
 
 def main() -> None:
+    # NumPy's BLAS would spin up a thread for every core as it loads, before --threads can bind it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except TimbrelError as error:
