@@ -1,6 +1,6 @@
 """Time each control and file format of the starter, through Python, the command line and HTTP.
 
-python benchmarks/features.py [--threads 2] [--runs 3] [--sentences 30]
+python benchmarks/features.py [--threads 2] [--runs 3] [--sentences 20]
 
 The peers have few of these, so each is to be read beside plain speech in the first row.
 """
@@ -60,7 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--sentences", type=int, default=30)
+    parser.add_argument("--sentences", type=int, default=20)
     arguments = parser.parse_args()
     sentences, threads = SENTENCES[: arguments.sentences], arguments.threads
     tts = timbrel.load(threads=threads)

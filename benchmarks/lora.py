@@ -7,7 +7,7 @@ Both sides start from the same weights and adapter, and get the same batches of 
 8 clips of 2 to 10 s in random order, which the Trainer pads to the longest. Each side has a process
 of its own, and so its own peak of memory. It fails unless their losses and gradients agree.
 
-On a CPU the peer takes 5 GB with --clips 3, and more with all 8.
+On a CPU the peer takes 10 GB, or 5 GB with --clips 3.
 """
 
 import argparse

@@ -25,7 +25,6 @@ import math
 import sys
 import zlib
 from pathlib import Path
-from unittest import mock
 
 import torch
 
@@ -96,8 +95,7 @@ def _write_csm(config: dict, folder: Path) -> None:
     # As in a trained model, the logits that are no code of the codec never win.
     tensors["lm_head.weight"][2048:] = 0
     tensors["depth_decoder.codebooks_head.weight"][..., 2048:] = 0
-    with mock.patch.object(tiny_codecs, "MIMI", {}):  # the defaults are the real sizes
-        codec = tiny_codecs.mimi_tensors("codec_model.")
+    codec = tiny_codecs.mimi_tensors("codec_model.", {})  # the defaults are the real sizes
     _save(folder, config, tensors | {name: tensor.bfloat16() for name, tensor in codec.items()})
     write_tokenizer(folder, tiny_models.CSM_MARKERS)
 

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("speaking", "features", "serving", "published", "lora", "training", "prepare", "jobs")
+PARTS = ("speaking", "features", "serving", "published", "lora", "utilisation", "prepare", "jobs")
 PART_OF_OPTION = {"book": "speaking", "hours": "prepare"}
 
 

@@ -157,12 +157,12 @@ def write_moss_nano(folder):
     return write_moss(folder, MOSS_NANO)
 
 
-def mimi_tensors(prefix=""):
+def mimi_tensors(prefix="", config=MIMI):
     """CSM keeps these under `codec_model.`, and `MIMI` as its `codec_config`."""
     import transformers
 
     with torch.device("meta"):
-        in_memory = transformers.MimiModel(transformers.MimiConfig(**MIMI)).state_dict()
+        in_memory = transformers.MimiModel(transformers.MimiConfig(**config)).state_dict()
     # In memory, recent releases nest each half's modules. Files stay flat.
     nested = re.compile(r"^(?:en|de)coder\.(?!layers)|_seanet")
     tensors = seeded_like({nested.sub("", name): tensor for name, tensor in in_memory.items()})
