@@ -51,7 +51,7 @@ class Engine:
         lanes, room = self.backend.lanes, min(len(jobs), max_streams or self.backend.batch_slots)
         rows = max(len(job.rows.ids) + job.max_frames for job in jobs) + self._config.delay
         batch, inbox, waiting = self.batch(room, rows), _Inbox(), enumerate(jobs)
-        scheduler = Scheduler(lanes, threads=lanes - 1, steps_first=lanes > 1)
+        scheduler = Scheduler(lanes, threads=lanes - 1)
         # Steps run ahead of the codec, and jobs go in by the batchful, so that they step together.
         most = max_streams or 2 * lanes * room
         begun = finished = 0

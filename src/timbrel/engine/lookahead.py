@@ -1,4 +1,4 @@
-"""Making a live stream's next pieces as a batch, once it is so far ahead that no gap can come."""
+"""Making a live stream's next pieces as a batch, once it is so far ahead that they are in time."""
 
 import time
 from collections import defaultdict, deque
@@ -9,29 +9,40 @@ from timbrel.engine.joining import Joiner
 from timbrel.engine.plan import Piece
 
 BATCHES_AHEAD = 2  # keeps the slots full, and bounds the work lost if the listener leaves
+MARGIN = 4  # A batch is in time even if it is made this many times as slowly as the last one.
 
 
-def next_batch(pieces: Sequence[Piece], start: int, lead: float) -> Sequence[Piece]:
-    """The piece at `start`, and those after it that last no longer than `lead` seconds in all.
+class Lookahead:
+    """Deals out pieces in order, as many at a time as can be made before the listener runs dry."""
 
-    Only a model that is quicker than real time has a lead, and it makes them before that is used.
-    """
-    model, count = pieces[start].model, 0
-    backend = model.engine.backend
-    if backend.batches_exactly:  # A seed must give the same audio however quickly it is read.
-        for piece in pieces[start : start + BATCHES_AHEAD * backend.batch_slots]:
-            lead -= piece.seconds
-            if lead < 0 or piece.model is not model:
-                break
-            count += 1
-    return pieces[start : start + max(count, 1)]
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.dealt, self._pieces = 0, pieces
+        self._dealt_at = self._dealt_seconds = 0.0  # of the last batch
+
+    def next_batch(self, lead: float) -> Sequence[Piece]:
+        """One piece at least. The listener has `lead` seconds of audio left to play."""
+        now, start, count = time.monotonic(), self.dealt, 0
+        model = self._pieces[start].model
+        backend = model.engine.backend
+        # A seed must give the same audio however quickly it is read.
+        if start and backend.batches_exactly:
+            cost = MARGIN * (now - self._dealt_at) / self._dealt_seconds
+            for piece in self._pieces[start : start + BATCHES_AHEAD * backend.batch_slots]:
+                lead -= cost * piece.seconds
+                if lead < 0 or piece.model is not model:
+                    break
+                count += 1
+        batch = self._pieces[start : start + max(count, 1)]
+        self.dealt += len(batch)
+        self._dealt_at, self._dealt_seconds = now, sum(piece.seconds for piece in batch)
+        return batch
 
 
 def chunks_by_piece(joiner: Joiner) -> Generator[Iterator[Chunk], None, None]:
     """Each piece's chunks, which must be used up before the next piece's are asked for."""
-    pieces, start, began = joiner.plan.pieces, 0, time.monotonic()
-    while start < len(pieces):
-        batch = next_batch(pieces, start, lead=joiner.seconds - (time.monotonic() - began))
+    lookahead, began = Lookahead(joiner.plan.pieces), time.monotonic()
+    while True:
+        batch = lookahead.next_batch(lead=joiner.seconds - (time.monotonic() - began))
         made = batch[0].model.engine.generate([piece.job() for piece in batch])
         early: defaultdict[int, deque[Chunk]] = defaultdict(deque)
         try:
@@ -39,7 +50,6 @@ def chunks_by_piece(joiner: Joiner) -> Generator[Iterator[Chunk], None, None]:
                 yield _chunks_of(job, made, early)
         finally:
             made.close()
-        start += len(batch)
 
 
 def _chunks_of(

@@ -30,13 +30,9 @@ class _Task:
 
 
 class Scheduler:
-    def __init__(self, lanes: int, threads: int, *, steps_first: bool = False) -> None:
-        """Up to `threads` of its own do the work, beside any that call `work`.
-
-        `steps_first` is for when nobody is listening yet. Steps cannot run side by side, so
-        giving them a lane at all times finishes soonest.
-        """
-        self._lanes, self._unstarted, self._steps_first = lanes, threads, steps_first
+    def __init__(self, lanes: int, threads: int) -> None:
+        """Up to `threads` of its own do the work, beside any that call `work`."""
+        self._lanes, self._unstarted = lanes, threads
         self._streams: dict[Stream, Batch] = {}
         self._cancelled: set[Stream] = set()
         self._chores: dict[Listener, Callable[[], None]] = {}
@@ -144,7 +140,7 @@ class Scheduler:
             if stream not in self._cancelled:
                 batches[batch].append(stream)
         room = max((batch.room for batch in batches), default=0)
-        listeners = (stream.listener for own in batches.values() for stream in own)
+        listeners = dict.fromkeys(stream.listener for own in batches.values() for stream in own)
         urgency = Urgency(time.monotonic(), listeners, room)
         for listener, chore in self._chores.items():
             if listener not in busy and not listener.held:
@@ -155,10 +151,13 @@ class Scheduler:
                 opens = any(stream.listener.dry_at is None for stream in group)
                 decode = partial(self._decode, batch, group)
                 yield _Task(urgency.due(group[0].listener), group[0], decode, group, opens)
+        # Steps cannot run side by side, so one listener's many streams finish soonest if steps have
+        # a lane at all times.
+        steps_first = self._lanes > 1 and len(listeners) == 1
         for batch, own in batches.items():
             if batch not in busy and (move := urgency.next_move(batch, own)):
                 due, run, touched = move
-                yield _Task(0 if self._steps_first and len(own) > 1 else due, batch, run, touched)
+                yield _Task(0 if steps_first and len(own) > 1 else due, batch, run, touched)
 
     def _decodable(self, streams: list[Stream], urgency: Urgency) -> list[Stream]:
         """A newcomer waits rather than make a gap, in its own audio or in another's."""

@@ -17,7 +17,7 @@ from timbrel.engine.batch import Batch
 from timbrel.engine.engine import Chunk
 from timbrel.engine.joining import Joiner
 from timbrel.engine.loaded import LoadedModel
-from timbrel.engine.lookahead import next_batch
+from timbrel.engine.lookahead import Lookahead
 from timbrel.engine.plan import Piece
 from timbrel.engine.scheduler import Scheduler
 
@@ -46,7 +46,7 @@ class Reply:
         self.prompt_rows = self.frames = 0
         self.taken_seconds = self._posted_seconds = 0.0
         self._scheduler, self._batches, self._new_encoder = scheduler, batches, new_encoder
-        self._pieces, self._begun, self._submitted = joiner.plan.pieces, 0, 0
+        self._lookahead, self._begun = Lookahead(joiner.plan.pieces), 0
         self._chunks: defaultdict[int, deque[Chunk]] = defaultdict(deque)  # of each piece
         self._waiting = self._closed = False
         self._work, self._working = self._encode(), threading.Lock()
@@ -130,7 +130,7 @@ class Reply:
 
     def _make(self, encoder: StreamEncoder, _: Piece) -> Iterator[Chunk]:
         """The chunks of the plan's next piece."""
-        if self._begun == self._submitted:
+        if self._begun == self._lookahead.dealt:
             self._submit(encoder)
         own, chunk = self._chunks[self._begun], _NOTHING_YET
         while not chunk.finish_reason:
@@ -144,15 +144,14 @@ class Reply:
         """The next piece, and more of them if the server would otherwise have spare slots."""
         lead = 0.0
         if self.dry_at is not None and len(self._scheduler) <= 1:
-            lead = (self.dry_at - time.monotonic()) * self.speed
-        for piece in next_batch(self._pieces, self._submitted, lead):
+            lead = self.dry_at - time.monotonic()
+        for index, piece in enumerate(self._lookahead.next_batch(lead), self._begun):
             job = piece.job()
             if encoder.holds_a_frame and self.dry_at is None:
                 # The second frame pushes the first through, sooner than the next chunk would.
                 job = replace(job, chunk_frames=(2, *job.chunk_frames[1:]))
             self.prompt_rows += len(job.rows.ids)
-            self._scheduler.submit(self._batches[piece.model], job, self, self._submitted)
-            self._submitted += 1
+            self._scheduler.submit(self._batches[piece.model], job, self, index)
 
     def _send(self, data: bytes, seconds: float) -> None:
         """The client is taken to play from its first byte on, and to wait whenever it runs dry."""
