@@ -23,10 +23,13 @@ from transformers import pipeline
 
 import timbrel
 from timbrel.audio.reading import read_audio
-from timbrel.engine.loading import CACHE_VARIABLE, cache_folder
+from timbrel.engine.graph_files import files_of
+from timbrel.engine.loading import CACHE_VARIABLE, cache_folder, exported_graphs
 from timbrel.evaluation.check import check
 from timbrel.evaluation.recogniser import DEFAULT_RECOGNISER, SAMPLE_RATE, Recogniser
 from timbrel.evaluation.sentences import built_in_sentences
+from timbrel.models.families.catalogue import read_family
+from timbrel.models.folder import STARTER
 from timbrel.nn.devices import fast_dtype
 from timbrel.threads import use_threads
 
@@ -101,9 +104,11 @@ def main() -> None:
     with TemporaryDirectory() as name:
         scratch = Path(name)
         # The new voice's export is, so it must neither be found in the cache nor be left there.
-        cache = shutil.copytree(
-            cache_folder().resolve(), scratch / "cache", copy_function=os.symlink
-        )
+        cache = scratch / "cache"
+        (cache / "weights").mkdir(parents=True)
+        for graph in exported_graphs(read_family(STARTER)).values():
+            for file in files_of(graph):
+                shutil.copyfile(file, cache / file.relative_to(cache_folder()))
         os.environ[CACHE_VARIABLE] = str(cache)
         write_recordings(given.recordings, scratch / "ten", clips=10)
         if "whisper" in given.jobs:
