@@ -7,16 +7,14 @@ The peers have few of these, so each is to be read beside plain speech in the fi
 
 import argparse
 import base64
-import json
 import sys
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from processes import run_process
-from soak import SPEECH, connect, served
+from soak import SPEECH, post, served
 from timing import in_turns, seconds_of
 
 import timbrel
@@ -44,16 +42,12 @@ def command_for(text: str, output: Path, options: dict[str, Any]) -> list[object
     return [sys.executable, "-m", "timbrel", "say", text, "-o", output, *flags]
 
 
-def post(address: str, text: str, format: str, options: dict[str, Any]) -> None:
+def ask(address: str, text: str, format: str, options: dict[str, Any]) -> None:
     body = {"input": text, "response_format": format} | {
         name: base64.b64encode(value.read_bytes()).decode() if isinstance(value, Path) else value
         for name, value in options.items()
     }
-    with closing(connect(address)) as connection:
-        connection.request("POST", SPEECH, json.dumps(body))
-        with connection.getresponse() as reply:
-            answer = reply.read()
-            assert reply.status == 200, answer
+    post(address, SPEECH, body)
 
 
 def main() -> None:
@@ -77,7 +71,7 @@ def main() -> None:
                 "Command": partial(
                     run_process, command_for(text, output, options | {"threads": threads})
                 ),
-                "HTTP": partial(post, address, text, format, options),
+                "HTTP": partial(ask, address, text, format, options),
             }
             timed = {name: partial(seconds_of, way) for name, way in ways.items()}
             taken = in_turns(timed, arguments.runs, warm_ups=0)

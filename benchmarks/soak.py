@@ -54,6 +54,16 @@ def connect(address: str) -> HTTPConnection:
     return HTTPConnection(address.removeprefix("http://"), timeout=120)
 
 
+def post(address: str, path: str, fields: dict[str, object]) -> bytes:
+    """The whole reply to a request that must succeed."""
+    with closing(connect(address)) as connection:
+        connection.request("POST", path, json.dumps(fields))
+        with connection.getresponse() as reply:
+            answer = reply.read()
+            assert reply.status == 200, answer
+            return answer
+
+
 def metric(address: str, name: str) -> float:
     """The sum of the series that begin with a match of `name`."""
     with closing(connect(address)) as connection:

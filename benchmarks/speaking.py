@@ -5,13 +5,11 @@ python benchmarks/speaking.py [--threads 2] [--runs 7] [--book FILE] [--only pyt
 
 import argparse
 import io
-import json
 import os
 import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +20,7 @@ import peers
 import soundfile
 import torch
 from processes import run_process
-from soak import SPEECH, connect, served
+from soak import SPEECH, post, served
 from timing import OURS, in_turns, report
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -120,10 +118,8 @@ def over_http(book: str, threads: int, runs: int, _: Path) -> None:
     def ask(address: str, path: str, key: str, more: dict[str, str], texts: list[str]) -> float:
         start, seconds = time.perf_counter(), 0.0
         for text in texts:
-            with closing(connect(address)) as connection:
-                connection.request("POST", path, json.dumps({key: text} | more))
-                with connection.getresponse() as reply:
-                    samples, rate = soundfile.read(io.BytesIO(reply.read()), dtype="int16")
+            reply = post(address, path, {key: text} | more)
+            samples, rate = soundfile.read(io.BytesIO(reply), dtype="int16")
             seconds += len(samples) / rate
         return seconds / (time.perf_counter() - start)
 
